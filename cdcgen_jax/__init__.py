@@ -1,0 +1,1 @@
+"""CDCGen: labelled synthetic images for a domain that has no labels."""
