@@ -38,8 +38,8 @@ def open_npy(path: Path) -> ImageSet:
 
 def open_npz(path: Path) -> ImageSet:
     with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        size = sum(member.file_size for member in archive.zip.infolist())
-        limits.check_unpacked_size(size, limits.MAX_NPZ_BYTES, path, "Use a folder of images, or a .npy.")
+        with zipfile.ZipFile(path) as members:
+            limits.check_unpacked_size(members, limits.MAX_NPZ_BYTES, path, "Use a folder of images.")
         if "images" not in archive:
             raise UserError(
                 f"{path} has no array called `images`; it has {some(archive.files) or 'none'}. "

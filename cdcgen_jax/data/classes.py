@@ -32,6 +32,12 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
+def look_alikes(class_names: Sequence[str]) -> list[str]:
+    """The names that differ from another only in case, letter width or a final full stop."""
+    keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".\0") for name in class_names]
+    return [name for name, key in zip(class_names, keys, strict=True) if keys.count(key) > 1]
+
+
 def index_labels(labels: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Turns a class name an image ("" for none) into indices and the classes in order."""
     cleaned = {label: clean_name(label) for label in set(labels)}

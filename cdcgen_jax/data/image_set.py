@@ -1,14 +1,13 @@
 """A set of images that is opened and checked, and its roles as source and target."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cdcgen_jax.data import limits
-from cdcgen_jax.data.classes import NO_LABEL, reindex, used_classes
+from cdcgen_jax.data.classes import NO_LABEL, look_alikes, reindex, used_classes
 from cdcgen_jax.data.messages import log, some
 from cdcgen_jax.data.values import Shape, Split
 from cdcgen_jax.errors import UserError
@@ -62,8 +61,8 @@ class ImageSet:
 
 def _unlabelled(images: ImageSet) -> str:
     """Describes the training images that lack a label; empty if none does."""
-    missing = np.flatnonzero(images.labels[: images.train_count] == NO_LABEL)
-    if not len(missing):
+    missing = np.flatnonzero(images.labels[: images.train_count] == NO_LABEL).tolist()
+    if not missing:
         return ""
     names = [images.names[index] if images.names else f"image {index}" for index in missing]
     return f"{len(missing):,} of {images.train_count:,} images have no label ({some(names)})"
@@ -104,9 +103,8 @@ def as_source(images: ImageSet) -> ImageSet:
         )
     if empty := sorted(set(images.class_names) - set(trained)):
         log.warning("%s: classes without images are left out: %s.", images.name, some(empty))
-    spellings = Counter(name.casefold() for name in trained)
-    if alike := [name for name in trained if spellings[name.casefold()] > 1]:
-        log.warning("%s: names that differ only in case are separate classes: %s.", images.name, some(alike))
+    if alike := look_alikes(trained):
+        log.warning("%s: these names look alike but are separate classes: %s.", images.name, some(alike))
     return _with_classes(images, trained)
 
 

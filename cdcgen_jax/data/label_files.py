@@ -49,7 +49,7 @@ def _rows(tree: Tree, table: str) -> list[LabelRow]:
         data = tree.read(table)
     except UserError as error:
         raise UserError(f"{tree.path / table}: {error}. Mend or remove it.") from error
-    return list(read_labels(data, str(tree.path / table)))
+    return read_labels(data, str(tree.path / table))
 
 
 def match_labels(tree: Tree, tables: Sequence[str], images: Sequence[str]) -> dict[str, LabelRow]:
@@ -61,7 +61,7 @@ def match_labels(tree: Tree, tables: Sequence[str], images: Sequence[str]) -> di
         for row in _rows(tree, table):
             found = finder.find(row.file)
             if not found:
-                fault = "is missing, or is not an image"
+                fault = "is missing, or is not an image" if row.file else "(an empty cell) names no file"
             elif len(found) > 1:
                 fault = f"could be {found[0]!r} or {found[1]!r}; give its whole path"
             elif clean_name((first := matched.setdefault(found[0], row)).label) != clean_name(row.label):

@@ -1,5 +1,7 @@
 """The largest inputs that are accepted."""
 
+from zipfile import ZipFile
+
 from cdcgen_jax.errors import UserError
 
 MAX_IMAGES = 2_000_000
@@ -15,6 +17,7 @@ def check_image_count(count: int, name: object) -> None:
         raise UserError(f"{name} holds more than {MAX_IMAGES:,} images, which is the limit. Use a subset.")
 
 
-def check_unpacked_size(size: int, limit: int, name: object, remedy: str) -> None:
+def check_unpacked_size(archive: ZipFile, limit: int, name: object, remedy: str) -> None:
+    size = sum(member.file_size for member in archive.infolist())
     if size > limit:
         raise UserError(f"{name} unpacks to {size:,} bytes; the limit is {limit:,}. {remedy}")

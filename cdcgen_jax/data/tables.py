@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TextIO
 
 from cdcgen_jax.data import limits
@@ -13,12 +13,15 @@ from cdcgen_jax.data.decode import is_image_name
 from cdcgen_jax.errors import UserError
 
 # In order of preference, as letters only.
-_FILE_HEADERS = ("filepath", "imagepath", "path", "file", "filename", "imagefile", "imagename", "image")
-_FILE_HEADERS += ("img", "imageid", "id", "name")
+_FILE_HEADERS = (
+    *("filepath", "imagepath", "path", "file", "filename", "imagefile", "imagename"),
+    *("image", "img", "imageid", "id", "name"),
+)
 _LABEL_HEADERS = ("label", "labels", "classname", "class", "category", "target")
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 30
-_NEEDS_GUARD = re.compile(r"'*[=+\-@\s＝＋－＠]")
+_NEEDS_GUARD = re.compile(r"'*([=+\-@\s＝＋－＠]|[0-9]+\.0+$)")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+(\.0+)?)?")
 
 
 class LabelRow(NamedTuple):
@@ -39,7 +42,7 @@ class _Columns(NamedTuple):
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[str | float]]) -> None:
-    """Writes CSV. Text that could begin a formula gets an apostrophe, which `read_labels` removes."""
+    """Writes CSV. Text that could begin a formula, or lose a final .0, gets an apostrophe first."""
     csv.writer(file).writerows(
         [f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.match(cell) else cell for cell in row]
         for row in rows
@@ -47,7 +50,10 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[str | float]]) -> None:
 
 
 def _cell(row: Sequence[str], column: int | None) -> str:
-    text = row[column].strip() if column is not None and column < len(row) else ""
+    return row[column].strip() if column is not None and column < len(row) else ""
+
+
+def _unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _NEEDS_GUARD.match(text, 1) else text
 
 
@@ -94,8 +100,7 @@ def _sheet_readings(data: bytes, name: str) -> list[Iterator[list[str]]]:
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        limits.check_unpacked_size(size, limits.MAX_FILE_BYTES, name, "Save it as labels.csv.")
+            limits.check_unpacked_size(archive, limits.MAX_FILE_BYTES, name, "Save it as labels.csv.")
         sheets = []
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
@@ -121,15 +126,22 @@ def _label_rows(rows: Iterable[list[str]], columns: _Columns, name: str) -> Iter
                 f"{name}, row {number}: {row} has more than {width} cells. "
                 "Put double quotes around a name that contains the separator."
             )
-        yield LabelRow(number, file, label, _cell(row, columns.split))
+        yield LabelRow(number, _unguarded(file), label, _cell(row, columns.split))
 
 
-def read_labels(data: bytes, name: str) -> Iterator[LabelRow]:
+def read_labels(data: bytes, name: str) -> list[LabelRow]:
     """The rows of a .csv, .tsv or .xlsx label file, below any title and header."""
     readings = (_sheet_readings if name.lower().endswith(".xlsx") else _csv_readings)(data, name)
     try:
         tops = [list(islice(rows, _HEADER_SEARCH_ROWS)) for rows in readings]
         choice, columns = _find_columns(tops, name)
-        yield from _label_rows((row for part in (tops, readings) for row in part[choice]), columns, name)
+        rows = list(_label_rows(chain(tops[choice], readings[choice]), columns, name))
     except csv.Error as error:
         raise UserError(f"{name} cannot be read as CSV ({error}). Look for an unclosed quote.") from error
+    if not rows:
+        raise UserError(f"{name} has a header but no rows. Fill it in, or remove it.")
+    if all(
+        _WHOLE_NUMBER.fullmatch(row.label) for row in rows
+    ):  # pandas writes 3 as 3.0 beside an empty cell.
+        return [row._replace(label=row.label.partition(".")[0]) for row in rows]
+    return [row._replace(label=_unguarded(row.label)) for row in rows]

@@ -1,7 +1,9 @@
 """Prepared TFDS data sets, ours and others', as image sets. TFDS is imported only when it is needed."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 
 from cdcgen_jax.data import limits
 from cdcgen_jax.data.cache import Cache
-from cdcgen_jax.data.classes import clean_name
+from cdcgen_jax.data.classes import NO_LABEL, clean_name
 from cdcgen_jax.data.downloads import REMOTES, fetch
 from cdcgen_jax.data.folders import choose_splits
 from cdcgen_jax.data.image_set import ImageSet
@@ -20,6 +22,17 @@ from cdcgen_jax.data.values import DataOptions
 from cdcgen_jax.errors import UserError
 
 Builder = Any
+
+
+@contextmanager
+def _root_logger_kept() -> Iterator[None]:
+    """TFDS logs through absl, which configures the root logger for good if it finds no handler there."""
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 def _feature_key(builder: Builder, kind: type, usual: str) -> str | None:
@@ -82,7 +95,8 @@ def _write_index(name: str, get_builder: Callable[[], Builder], folder: Path) ->
     splits = [split for split in (train, test) if split] if train else list(info.splits)
     counts = [info.splits[split].num_examples for split in splits]
     limits.check_image_count(sum(counts), name)
-    labels, class_names = [-1] * sum(counts), []
+    labels = [NO_LABEL] * sum(counts)
+    class_names: list[str] = []
     if label_key := _feature_key(builder, features.ClassLabel, "label"):
         labels = [value.int64_list.value[0] for value in _values(builder, splits, label_key)]
         class_names = info.features[label_key].names or [str(index) for index in range(max(labels) + 1)]
@@ -113,11 +127,13 @@ def open_built_in(name: str, options: DataOptions) -> ImageSet:
         log.info("Preparing %s in %s. This happens once.", name, options.cache_dir)
         from cdcgen_jax.data import builders
 
-        return builders.prepare(name, files, options.cache_dir / "tfds")
+        with _root_logger_kept():
+            return builders.prepare(name, files, options.cache_dir / "tfds")
 
     return _open(name, get_builder, Cache(options, name, REMOTES[name].checksums.values()), options)
 
 
+@_root_logger_kept()
 def _find_prepared(name: str, options: DataOptions) -> Builder:
     from tensorflow_datasets.core import constants, read_only_builder, registered
 

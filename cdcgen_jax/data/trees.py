@@ -124,8 +124,7 @@ def zip_tree(path: Path) -> Tree:
         raise UserError(f"{path} cannot be read as a zip ({error}). Copy or make it again.") from error
     members = _zip_members(archive, path)
     limits.check_image_count(len(members), path)
-    size = sum(member.file_size for member in members.values())
-    limits.check_unpacked_size(size, limits.MAX_ZIP_BYTES, path, "Unpack it, and pass the folder.")
+    limits.check_unpacked_size(archive, limits.MAX_ZIP_BYTES, path, "Unpack it, and pass the folder.")
     if any(member.flag_bits & 1 for member in members.values()):
         raise UserError(f"{path} is protected by a password. Unpack it, and pass the folder.")
     lock = threading.Lock()

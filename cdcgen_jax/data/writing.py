@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -91,7 +92,7 @@ def _write_npz(
                     np.lib.format.write_array(member, np.array(class_names, str))
 
 
-def _save_png(job: tuple[Path, np.ndarray, str, str | None]) -> tuple[str, str | None]:
+def _save_png(job: tuple[Path, np.ndarray, str, str]) -> tuple[str, str]:
     folder, pixels, name, label = job
     mark = PngImagePlugin.PngInfo()
     mark.add_text("Software", _SOFTWARE)
@@ -105,7 +106,7 @@ def _write_pngs(folder: Path, batches: Iterator[Split], count: int, class_names:
     subfolders, digits = class_folders(class_names), len(str(max(0, count - 1)))
     names: list[str] = []
 
-    def jobs() -> Iterator[tuple[Path, np.ndarray, str, str | None]]:
+    def jobs() -> Iterator[tuple[Path, np.ndarray, str, str]]:
         number, made = 0, set()
         for batch in batches:
             names.extend(batch.names or ())
@@ -119,24 +120,23 @@ def _write_pngs(folder: Path, batches: Iterator[Split], count: int, class_names:
                         (folder / subfolders[label]).mkdir()
                         made.add(label)
                     name = f"{subfolders[label]}/{name}"
-                yield folder, pixels, name, None if label is None else class_names[label]
+                yield folder, pixels, name, "" if label is None else class_names[label]
                 number += 1
 
     saved = parallel_map(_save_png, jobs())
     if (first := next(saved, None)) is None:
         return
-    rows: Iterable[tuple[str, str | None]] = chain([first], saved)
+    rows: Iterable[tuple[str, str]] = chain([first], saved)
     if names:
         rows = _rename(folder, list(rows), png_names(names))
+    if not first[1]:
+        deque(rows, maxlen=0)  # Drawing the rows is what saves the images.
+        return
     with _open_csv(folder / _LABELS) as file:
-        write_rows(file, chain([("file", "label")], ((name, label or "") for name, label in rows)))
-    if first[1] is None:
-        (folder / _LABELS).unlink()
+        write_rows(file, chain([("file", "label")], rows))
 
 
-def _rename(
-    folder: Path, rows: list[tuple[str, str | None]], names: list[str]
-) -> Iterator[tuple[str, str | None]]:
+def _rename(folder: Path, rows: list[tuple[str, str]], names: list[str]) -> Iterator[tuple[str, str]]:
     for (numbered, label), name in zip(rows, names, strict=True):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / numbered).rename(folder / name)
