@@ -1,0 +1,123 @@
+"""Spreading a pure step over devices and hosts. This is the only module that knows about pmap."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+AXIS = "devices"
+
+
+def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
+    """Joins the hosts that the TPU pod or Slurm describes, or those that meet at `coordinator`."""
+    if coordinator is None:
+        jax.distributed.initialize()
+    else:
+        explicit = {"cluster_detection_method": "deactivate", "coordinator_bind_address": coordinator}
+        jax.distributed.initialize(coordinator, count, index, **explicit)  # type: ignore[arg-type]
+
+
+def is_lead() -> bool:
+    """Whether this host writes logs and pictures."""
+    return jax.process_index() == 0
+
+
+def mean_over_devices(tree: Any) -> Any:
+    """Inside a step: the mean over the global batch of a tree of means over this device's share."""
+    return jax.lax.pmean(tree, AXIS) if jax.device_count() > 1 else tree
+
+
+@functools.lru_cache(maxsize=8)
+def compile_step(step: Callable[..., Any]) -> Callable[..., Any]:
+    """`step(state, frozen, batch)` jitted on one device or pmapped on several, with its state donated."""
+    if jax.device_count() == 1:
+        return jax.jit(step, donate_argnums=0)
+    return jax.pmap(step, AXIS, donate_argnums=0)
+
+
+def replicate(tree: Any) -> Any:
+    """A copy of a host tree for each device, safe to donate."""
+    if jax.device_count() == 1:
+        return jax.tree.map(lambda x: jax.device_put(np.array(x)), tree)
+    copies = jax.tree.map(lambda x: np.stack([x] * jax.local_device_count()), tree)
+    return jax.pmap(lambda x: x)(copies)
+
+
+def to_host(tree: Any) -> Any:
+    """One NumPy copy of a replicated tree."""
+    if jax.device_count() == 1:
+        return jax.tree.map(np.array, tree)
+    return jax.tree.map(lambda x: np.array(x.addressable_shards[0].data).reshape(x.shape[1:]), tree)
+
+
+def host_share(rows: np.ndarray) -> np.ndarray:
+    """This host's part of a global batch, with a leading device axis where the step is pmapped."""
+    if jax.device_count() == 1:
+        return rows
+    shares = rows.reshape(jax.process_count(), jax.local_device_count(), -1, *rows.shape[1:])
+    return shares[jax.process_index()]
+
+
+def largest_of_hosts(values: list[int]) -> list[int]:
+    """Each value's maximum over the hosts, so that all of them take the same decision."""
+    if jax.process_count() == 1:
+        return values
+    return multihost_utils.process_allgather(np.array(values)).max(0).tolist()
+
+
+def wait_for_hosts() -> None:
+    largest_of_hosts([0])
+
+
+def from_lead(tree: Any) -> Any:
+    """The first host's tree of arrays, on every host."""
+    if jax.process_count() == 1:
+        return tree
+    return jax.tree.map(np.asarray, multihost_utils.broadcast_one_to_all(tree))
+
+
+def rows_per_call(values_per_row: int) -> int:
+    """How many images bulk work takes at once on all devices: always the same, so it compiles only once."""
+    budget = 2**16 if jax.default_backend() == "cpu" else 2**22
+    return int(np.clip(budget // values_per_row, 16, 256 if budget == 2**16 else 1024)) * jax.device_count()
+
+
+def map_rows(function: Callable[..., Any], static: Any, weights: Any, size: int, *arrays: Any) -> Any:
+    """`function(static, weights, *rows)` over the rows of host arrays, on every device of every host.
+
+    `weights` are replicated already. Rows go through in padded blocks of `size`, so that neither the compiled
+    code nor a row's result depends on how many there are. Every host gets all the results.
+    """
+    compiled, count = _compile_bulk(function), len(arrays[0])
+
+    def start(first: int) -> Any:
+        blocks = (np.asarray(array[first : first + size]) for array in arrays)
+        padded = (np.pad(x, [(0, size - len(x))] + [(0, 0)] * (x.ndim - 1)) for x in blocks)
+        return compiled(static, weights, *map(host_share, padded))
+
+    running = start(0)
+    results = jax.tree.map(
+        lambda x: np.empty((count, *x.shape[1 + (jax.device_count() > 1) :]), x.dtype), running
+    )
+    for first in range(0, count, size):
+        done, running = running, start(first + size) if first + size < count else None
+        for result, block in zip(jax.tree.leaves(results), jax.tree.leaves(done), strict=True):
+            result[first : first + size] = _gather(block)[: count - first]
+    return results
+
+
+@functools.cache
+def _compile_bulk(function: Callable[..., Any]) -> Callable[..., Any]:
+    if jax.device_count() == 1:
+        return jax.jit(function, static_argnums=0)
+    return jax.pmap(function, static_broadcasted_argnums=0)
+
+
+def _gather(block: jax.Array) -> np.ndarray:
+    if jax.device_count() == 1:
+        return np.asarray(block)
+    rows = np.asarray(block).reshape(-1, *block.shape[2:])
+    return rows if jax.process_count() == 1 else multihost_utils.process_allgather(rows, tiled=True)

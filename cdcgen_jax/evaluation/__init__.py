@@ -1,0 +1,1 @@
+"""The judge, the metrics and the protocol that applies them."""

@@ -1,0 +1,74 @@
+"""The classifiers that evaluation trains: judges, the synthetic-training learner and the baselines."""
+
+import hashlib
+import inspect
+from dataclasses import dataclass
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from cdcgen_jax.config import AugmentConfig
+from cdcgen_jax.inference.bulk import classify
+from cdcgen_jax.models import classifiers, framing
+from cdcgen_jax.run import files, trees
+from cdcgen_jax.run.progress import progress
+from cdcgen_jax.training import augment, players, supervised
+from cdcgen_jax.training.loop import run_stage
+from cdcgen_jax.training.stage import Examples, stage_rng
+
+LIGHT_AUGMENTATION = AugmentConfig(
+    zoom=0.1, rotation=10, shear=0.1, shift=0.06, elastic=0, intensity=0.3,
+    polarity=0, colour=0, blur=0, outline=0, clutter=0,
+)  # fmt: skip
+LEARNING_RATE = 3e-3
+BATCH_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Classifier:
+    network: nn.Module
+    params: PyTree
+
+    def predict(self, images: np.ndarray) -> np.ndarray:
+        return classify(self.network, self.params, images)[0].argmax(-1)
+
+    def features(self, images: np.ndarray) -> np.ndarray:
+        return classify(self.network, self.params, images)[1]
+
+    def accuracy(self, images: np.ndarray, labels: np.ndarray) -> float:
+        return float((self.predict(images) == labels).mean())
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A recipe. It has one fixed seed, so every run on the same data faces the same judge."""
+
+    network: nn.Module
+    steps: int
+    augmentation: AugmentConfig = LIGHT_AUGMENTATION
+
+    def fit(self, name: str, examples: Examples) -> Classifier:
+        recipe = self.network, self.augmentation, LEARNING_RATE, self.steps
+        stage = supervised.supervised_stage("learner", *recipe, examples)
+        batch_size = -(-BATCH_SIZE // jax.device_count()) * jax.device_count()
+        with progress(name, 0, self.steps) as show:
+            for pause in run_stage(stage, stage.start(stage_rng(0, stage.name)), 0, batch_size):
+                show(pause.step, pause.metrics)
+        return Classifier(self.network, pause.state().players["classifier"].params)
+
+    def fit_once(self, name: str, examples: Examples, cache_dir: Path) -> Classifier:
+        """`fit`, remembered on disk under a digest of the data, the recipe and the code that applies it."""
+        if jax.process_count() > 1:  # Hosts train together, and might not all have it.
+            return self.fit(name, examples)
+        code = [inspect.getsource(module) for module in (classifiers, framing, augment, players, supervised)]
+        digest = hashlib.sha256(repr((self, LEARNING_RATE, BATCH_SIZE, code, examples.images.shape)).encode())
+        for array in (examples.images, examples.labels, examples.rows):
+            digest.update(np.ascontiguousarray(array).data)
+        path = files.as_path(cache_dir) / "judges" / f"{digest.hexdigest()[:32]}.npz"
+        if not path.exists():
+            files.write_whole(path, trees.to_npz(self.fit(name, examples).params))
+        with files.reading(path, "Delete it."):
+            return Classifier(self.network, trees.from_npz(path.read_bytes()))

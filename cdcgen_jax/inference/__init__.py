@@ -1,0 +1,1 @@
+"""Using trained weights: pure functions, their bulk forms, the public model and its export."""

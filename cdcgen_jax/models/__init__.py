@@ -1,0 +1,1 @@
+"""Networks and bijectors, as pure functions of their parameters."""

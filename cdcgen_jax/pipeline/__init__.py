@@ -1,0 +1,1 @@
+"""A run from start to finish: setting it up, the order of its stages, and what it leaves."""

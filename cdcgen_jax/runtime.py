@@ -1,0 +1,27 @@
+"""Process-wide settings that make JAX quicker. Importing applies none of them."""
+
+import ctypes
+import platform
+
+import jax
+import platformdirs
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
+
+
+def cache_compilations() -> None:
+    """Keeps compiled code on disk, in JAX_COMPILATION_CACHE_DIR if that is set."""
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update(
+            "jax_compilation_cache_dir", str(platformdirs.user_cache_path("cdcgen") / "compiled")
+        )
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each step's buffers to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        settings = {M_MMAP_THRESHOLD: 2**30, M_TRIM_THRESHOLD: 2**30, M_TOP_PAD: 2**26, M_ARENA_MAX: 1}
+        for setting, value in settings.items():
+            ctypes.CDLL(None).mallopt(setting, value)

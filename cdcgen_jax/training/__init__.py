@@ -1,0 +1,1 @@
+"""Losses, players, one file a stage, and the loop that runs them."""

@@ -1,0 +1,113 @@
+"""The guide: a classifier that learns from source labels, then teaches itself on the target.
+
+Left alone, self-training lets a large class swallow a small one. Forcing equal shares ruins an uneven target.
+So the guide first estimates the target's class shares from source labels alone, and from then on holds each
+class near that estimate, except those that it hardly saw: they may well be missing.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, PyTree, Scalar
+
+from cdcgen_jax import devices
+from cdcgen_jax.config import AugmentConfig, GuideConfig
+from cdcgen_jax.models import layers
+from cdcgen_jax.models.bijectors import dequantise
+from cdcgen_jax.models.classifiers import Guide
+from cdcgen_jax.training import losses, players
+from cdcgen_jax.training.augment import augment
+from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State
+from cdcgen_jax.training.supervised import MOMENTUM
+
+# As shares of the stage:
+SELF_TRAINING = (0.2, 0.3)
+"""The weight of the pseudo-labels rises over this span."""
+CALMING = (0.4, 0.7)
+"""Drastic augmentation fades out over this span, once pseudo-labels have carried the guide to the target."""
+# As multiples of an equal share:
+HARDLY_SEEN = (0.25, 0.5)
+FLOOR = 0.8
+MAX_BOOST = 4.0
+BOOST_RATE = 0.05
+SHARE_EXAMPLES = 150
+"""Running class shares look back over about this many images for each class."""
+
+
+def _ramp(value: Array, span: tuple[float, float]) -> Array:
+    return jnp.clip((value - span[0]) / (span[1] - span[0]), 0, 1)
+
+
+def boost_starved(boost: Array, shares: Array, estimate: Array) -> Array:
+    """The logit bonus of each class, raised while its share of the pseudo-labels is under its floor."""
+    seen = len(estimate) * estimate
+    floor = FLOOR * jnp.minimum(seen, 1) * _ramp(seen, HARDLY_SEEN)
+    shortfall = floor - len(shares) * shares / (shares.sum() + 1e-9)
+    return jnp.clip(boost + BOOST_RATE * jnp.clip(shortfall, -1, 1), 0, MAX_BOOST)
+
+
+def guide_step(
+    guide: Guide,
+    config: GuideConfig,
+    augmentation: AugmentConfig,
+    optimiser: optax.GradientTransformation,
+    state: State,
+    _: PyTree,
+    batches: Batches,
+) -> tuple[State, Metrics]:
+    source, target, statistics = batches["s"], batches["t"], state.statistics
+    done = state.step / config.steps
+    early = done <= SELF_TRAINING[0]
+
+    # The averaged weights label clean target images; the live ones must agree on augmented images.
+    logits = guide.apply(state.averaged["guide"], dequantise(target.images))[0]
+    boosted = jax.nn.softmax(logits + statistics["boost"])
+    pseudo_labels, confident = boosted.argmax(-1), boosted.max(-1) > config.threshold
+    images, keys = (
+        jnp.concatenate([source.images, target.images]),
+        jnp.concatenate([source.keys, target.keys]),
+    )
+    pixels = augment(augmentation, keys, dequantise(images), 1 - _ramp(done, CALMING))
+
+    def objective(params: PyTree) -> tuple[Scalar, Metrics]:
+        on_source, on_target = jnp.split(guide.apply(params["guide"], pixels)[0], 2)
+        loss = losses.class_loss(on_source, source.labels)
+        self_loss = losses.class_loss(on_target, pseudo_labels, confident)
+        metrics = {"loss": loss, "self_loss": self_loss, "confidence": boosted.max(-1).mean()}
+        return loss + _ramp(done, SELF_TRAINING) * self_loss, metrics
+
+    moved, metrics = players.descend({"guide": optimiser}, state.players, objective)
+
+    chosen = jax.nn.one_hot(pseudo_labels, guide.classes) * confident[:, None]
+    seen, taken = devices.mean_over_devices((jax.nn.softmax(logits).mean(0), chosen.mean(0)))
+    rate = min(len(logits) * jax.device_count() / (SHARE_EXAMPLES * guide.classes), 0.5)
+    shares = optax.incremental_update(taken, statistics["shares"], rate)
+    averaged = players.average(state.averaged["guide"], moved["guide"].params, state.step, config.steps)
+    before_self_training = optax.tree.where(early, averaged, state.averaged["early_guide"])
+    statistics = {
+        "estimate": optax.incremental_update(seen, statistics["estimate"], rate * early),
+        "shares": shares,
+        "boost": boost_starved(statistics["boost"], shares, statistics["estimate"]) * ~early,
+    }
+    return State(
+        state.step + 1, moved, {"guide": averaged, "early_guide": before_self_training}, statistics
+    ), metrics
+
+
+def guide_stage(
+    guide: Guide, config: GuideConfig, augmentation: AugmentConfig, source: Examples, target: Examples
+) -> Stage:
+    optimiser = players.adam(config.learning_rate, config.steps, MOMENTUM)
+
+    def start(rng: np.random.Generator) -> State:
+        params = layers.initialise(guide, rng, layers.one_image(source.images.shape[1:]))
+        equal = np.full(guide.classes, 1 / guide.classes, np.float32)
+        statistics = {"estimate": equal, "shares": equal, "boost": 0 * equal}
+        averaged = {"guide": params, "early_guide": params}
+        return State(np.int32(0), {"guide": players.new_player(optimiser, params)}, averaged, statistics)
+
+    step = functools.partial(guide_step, guide, config, augmentation, optimiser)
+    return Stage("guide", config.steps, start, step, {}, {"s": source, "t": target})

@@ -1,0 +1,1 @@
+"""The presets. This folder is installed as `cdcgen_jax.presets`."""

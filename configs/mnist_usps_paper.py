@@ -1,0 +1,16 @@
+"""MNIST to USPS with the published objective and nothing else.
+
+cdcgen --config=mnist_usps_paper
+"""
+
+from ml_collections import ConfigDict
+
+from cdcgen_jax.presets import mnist_usps
+
+
+def get_config() -> ConfigDict:
+    config = mnist_usps.get_config()
+    config.guide.enabled = False  # With it go semantic consistency and class-aware critics.
+    config.align.lambda_s = config.align.lambda_t = 1.0
+    config.align.learning_rate = config.align.critic_learning_rate = 1e-4
+    return config
