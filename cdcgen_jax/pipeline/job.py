@@ -1,4 +1,4 @@
-"""Training and evaluating a run. The command line and `fit` both come through here."""
+"""Training, evaluating and reporting a run. The command line and `fit` both come through here."""
 
 import contextlib
 import logging
@@ -17,6 +17,7 @@ from cdcgen_jax.models.networks import build_networks
 from cdcgen_jax.pipeline import setup
 from cdcgen_jax.pipeline.stages import Stages
 from cdcgen_jax.pipeline.trainer import Trainer
+from cdcgen_jax.reporting import evidence, page
 from cdcgen_jax.run import files, lock
 from cdcgen_jax.run.folder import RunFolder
 from cdcgen_jax.run.model_file import SavedModel, read_model
@@ -39,13 +40,17 @@ def train(folder: RunFolder, requested: Config, domains: Domains, init_from: str
             folder.remove_leftovers()
             files.write_json(folder.record_file, record.to_json())
         log.info("%s", planning.describe(record.config))
-        finished, evaluated = devices.from_lead([_is_finished(folder), folder.eval_file.exists()])
+        finished, evaluated, reported = devices.from_lead(
+            [_is_finished(folder), folder.eval_file.exists(), folder.report_file.exists()]
+        )
         if finished:
             log.info("This run has finished training. To train longer, start a new one with --init_from.")
         else:
             _train_stages(folder, record, domains)
         if not (finished and evaluated):
             evaluate(folder, domains, record.config, full=record.config.eval.enabled)
+        elif not reported:
+            report(folder, domains)
         log.info("\n%s\n", summary.table(folder.read_eval() or {}))
 
 
@@ -74,15 +79,50 @@ def open_trained(folder: RunFolder, domains: Domains) -> tuple[SavedModel, Bulk]
 
 
 def evaluate(folder: RunFolder, domains: Domains, config: Config, full: bool = True) -> dict[str, Any]:
-    """Writes `eval.json`: the health measures and, if `full`, every metric. All hosts share the work."""
+    """Writes `eval.json`, with the health measures and, if `full`, every metric, and then the report."""
     began, (saved, bulk) = time.monotonic(), open_trained(folder, domains)
     if not saved.finished:
         raise UserError(f"{folder.path} has not finished training. Finish it first, or use --mode=report.")
-    target = domains.target.load(config.shape)[0].images
     results = protocol.evaluate(bulk, config, domains) if full else {}
-    results["health"] = health.measure_health(bulk, target, saved.record.class_names, folder.read_metrics())
+    results["health"] = _health(folder, domains, saved, bulk)
     results["seconds"] = round(time.monotonic() - began, 1)
     if devices.is_lead():
+        folder.report_file.unlink(
+            missing_ok=True
+        )  # Or a job killed here would leave an earlier one for good.
         files.write_json(folder.eval_file, results)
+    _report_model(folder, domains, saved, bulk, results)
     devices.wait_for_hosts()
     return results
+
+
+def report(folder: RunFolder, domains: Domains) -> None:
+    """Writes `report.html` and the figures for the run as far as it has come. All hosts share the work."""
+    [has_model] = devices.from_lead([folder.model_file.exists()])
+    if has_model:
+        saved, bulk = open_trained(folder, domains)
+        results = (saved.finished and folder.read_eval()) or {}
+        # Beside a live job, hosts may have read different snapshots, yet they must make the same calls.
+        unmeasured, before_stage_2 = devices.largest_of_hosts([not results, "C_q" not in bulk.weights])
+        if before_stage_2:
+            bulk.weights.pop("C_q", None)
+        if unmeasured and evidence.can_label(bulk):
+            results["health"] = _health(folder, domains, saved, bulk)
+        _report_model(folder, domains, saved, bulk, results)
+    elif devices.is_lead():
+        page.write_early_report(folder, folder.read_record())
+    devices.wait_for_hosts()
+
+
+def _health(folder: RunFolder, domains: Domains, saved: SavedModel, bulk: Bulk) -> dict[str, Any]:
+    target = domains.target.load(bulk.networks.shape)[0].images
+    return health.measure_health(bulk, target, saved.record.class_names, folder.read_metrics())
+
+
+def _report_model(
+    folder: RunFolder, domains: Domains, saved: SavedModel, bulk: Bulk, results: dict[str, Any]
+) -> None:
+    source, target = (images.load(bulk.networks.shape)[0] for images in (domains.source, domains.target))
+    gathered = evidence.gather(bulk, saved.record.class_names, source, target)
+    if devices.is_lead():
+        page.write_report(folder, saved, results, gathered, target.images)

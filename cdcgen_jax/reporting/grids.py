@@ -26,3 +26,13 @@ def png(image: np.ndarray, zoom: int = 1) -> bytes:
 def grid_png(cells: np.ndarray) -> bytes:
     """`tile`, enlarged enough to be looked at."""
     return png(tile(cells), max(CELL_PIXELS // max(cells.shape[2:4]), 1))
+
+
+def read_grid(content: bytes, shape: tuple[int, int, int]) -> np.ndarray:
+    """The cells that `grid_png` was given, each of `shape`."""
+    height, width, channels = shape
+    zoom = max(CELL_PIXELS // max(height, width), 1)
+    image = np.atleast_3d(np.asarray(Image.open(io.BytesIO(content))))[::zoom, ::zoom]
+    padded = np.pad(image, ((0, 1), (0, 1), (0, 0)))
+    cells = padded.reshape(len(padded) // (height + 1), height + 1, -1, width + 1, channels)
+    return cells.swapaxes(1, 2)[:, :, :-1, :-1]
