@@ -43,7 +43,7 @@ class AugmentConfig:
     rotation: float = _within(15.0, 0, 180)
     shear: float = _within(0.25, 0, 1)
     shift: float = _within(0.08, 0, 0.5)
-    elastic: float = _within(0.08, 0, 0.5)
+    elastic: float = _within(0.06, 0, 0.5)
     intensity: float = _within(1.0, 0, 2)
     polarity: float = _within(0.5, 0, 1)
     colour: float = _within(0.5, 0, 1)
@@ -80,15 +80,15 @@ class AlignConfig:
 @dataclass(frozen=True)
 class ConditionConfig:
     steps: int = _within(0)  # auto
-    learning_rate: float = _within(2e-4, 1e-9, 1)
-    critic_learning_rate: float = _within(1e-3, 1e-9, 1)
+    learning_rate: float = _within(5e-4, 1e-9, 1)
+    critic_learning_rate: float = _within(3e-3, 1e-9, 1)
     beta_e: float = _within(1.0)
     beta_cr: float = _within(1.0)
-    beta_cl: float = _within(1.0)
-    semantic: float = _within(1.0)
+    beta_cl: float = _within(0.03)
+    semantic: float = _within(0.15)
     moment_matched: bool = True
     components: int = _within(32, 1, 256)
-    rank: int = _within(12, 1, 256)
+    rank: int = _within(10, 1, 256)
     width: int = _within(256, 1, 8192)
 
 

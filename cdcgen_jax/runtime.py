@@ -12,7 +12,7 @@ M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
 
 def cache_compilations() -> None:
     """Keeps compiled code on disk, in JAX_COMPILATION_CACHE_DIR if that is set."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update(
             "jax_compilation_cache_dir", str(platformdirs.user_cache_path("cdcgen") / "compiled")
         )

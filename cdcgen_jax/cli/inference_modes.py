@@ -71,9 +71,8 @@ def _read_input(flags: Any, model: Model, domain: str) -> tuple[int, Iterator[da
     size = max(PART_VALUES // int(np.prod(model.saved.record.domains[domain].native_shape)), 1)
 
     def part(rows: slice) -> data.Split:
-        return data.Split(
-            *(None if x is None else x[rows] for x in (whole.images, whole.labels, whole.names))
-        )  # type: ignore[arg-type]
+        labels = None if whole.labels is None else whole.labels[rows]
+        return data.Split(whole.images[rows], labels, whole.names and whole.names[rows])
 
     return count, (part(slice(first, first + size)) for first in range(0, count, size))
 

@@ -120,7 +120,9 @@ def parse(arguments: list[str]) -> Command:
         )
     configs.from_dict(settings)
     _check_mode(values, settings)
-    return Command(values, settings | {d: values[d].value for d in ("source", "target") if values[d].value})
+    return Command(
+        values, settings | {d: str(values[d].value) for d in ("source", "target") if values[d].value}
+    )
 
 
 def _check_mode(values: flags.FlagValues, settings: dict[str, str]) -> None:

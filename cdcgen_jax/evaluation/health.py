@@ -53,7 +53,7 @@ def measure_health(
     lacking = (shares * len(shares) < LACKING) & (len(labels) >= 10 * len(shares))
     health: dict[str, Any] = {
         "class_shares": dict(zip(class_names, shares.tolist(), strict=True)),
-        "lacking_classes": [class_names[c] for c in np.flatnonzero(lacking)],
+        "lacking_classes": [class_names[c] for c in np.flatnonzero(lacking).tolist()],
         "critic_accuracy": critic_accuracies(log_rows),
     }
     real, generated = (x.reshape(len(x), -1).astype(np.float32) / 255 for x in (images, samples))

@@ -5,7 +5,6 @@ import inspect
 from dataclasses import dataclass
 from pathlib import Path
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import PyTree
@@ -13,6 +12,7 @@ from jaxtyping import PyTree
 from cdcgen_jax.config import AugmentConfig
 from cdcgen_jax.inference.bulk import classify
 from cdcgen_jax.models import classifiers, framing
+from cdcgen_jax.models.layers import Network
 from cdcgen_jax.run import files, trees
 from cdcgen_jax.run.progress import progress
 from cdcgen_jax.training import augment, players, supervised
@@ -29,7 +29,7 @@ BATCH_SIZE = 64
 
 @dataclass(frozen=True)
 class Classifier:
-    network: nn.Module
+    network: Network
     params: PyTree
 
     def predict(self, images: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ class Classifier:
 class Learner:
     """A recipe. It has one fixed seed, so every run on the same data faces the same judge."""
 
-    network: nn.Module
+    network: Network
     steps: int
     augmentation: AugmentConfig = LIGHT_AUGMENTATION
 

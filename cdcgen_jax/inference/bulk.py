@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array, PyTree
@@ -13,6 +12,7 @@ from cdcgen_jax import devices
 from cdcgen_jax.inference import functional
 from cdcgen_jax.inference.functional import FLOW_OF, OTHER
 from cdcgen_jax.models.bijectors import LEVELS, dequantise, quantise
+from cdcgen_jax.models.layers import Network
 from cdcgen_jax.models.networks import Networks
 
 
@@ -108,7 +108,7 @@ def _pixels(images: np.ndarray) -> np.ndarray:
     return dequantise(images) if images.dtype == np.uint8 else images
 
 
-def _classify(network: nn.Module, params: PyTree, images: Array) -> tuple[Array, Array]:
+def _classify(network: Network, params: PyTree, images: Array) -> tuple[Array, Array]:
     logits, features = network.apply(params, dequantise(images))
     return jax.nn.softmax(logits), features
 

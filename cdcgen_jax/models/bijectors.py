@@ -57,7 +57,7 @@ class Logit(distrax.Bijector):
 
 
 class Zoom(distrax.Bijector):
-    """Magnifies rows and columns about the centre by exp(amounts), as an orthogonal map: log|det| = 0.
+    """Magnifies rows and columns about the centre by exp(amounts): an orthogonal map, then a gain.
 
     Subjects often fill more of the frame in one domain, and couplings cannot move a stroke, only repaint it.
     `background` is the level that stays as it is.
@@ -68,19 +68,21 @@ class Zoom(distrax.Bijector):
         self._amounts, self._background = amounts, background
 
     def forward_and_log_det(self, x: Any) -> tuple[Array, Array]:
-        return self._zoom(x, self._amounts), jnp.zeros(x.shape[:-3])
+        return self._zoom(x, self._amounts)
 
     def inverse_and_log_det(self, y: Any) -> tuple[Array, Array]:
-        return self._zoom(y, -self._amounts), jnp.zeros(y.shape[:-3])
+        return self._zoom(y, -self._amounts)
 
-    def _zoom(self, x: Array, amounts: Array) -> Array:
+    def _zoom(self, x: Array, amounts: Array) -> tuple[Array, Array]:
         matrices = []
         for size, amount in zip(x.shape[-3:-1], amounts, strict=True):
             frequencies, modes = _dilation_modes(size)
             turned = modes * jnp.exp(1j * amount * frequencies)
             matrices.append(jnp.matmul(turned, modes.conj().T, precision="highest").real)
         zoomed = jnp.einsum("ih,jw,...hwc->...ijc", *matrices, x - self._background, precision="highest")
-        return zoomed + self._background
+        log_gain = amounts.sum() / 2
+        log_det = jnp.full(x.shape[:-3], log_gain * math.prod(x.shape[-3:]))
+        return jnp.exp(log_gain) * zoomed + self._background, log_det
 
 
 @functools.cache
@@ -92,7 +94,7 @@ def _dilation_modes(size: int) -> tuple[np.ndarray, np.ndarray]:
     t, waves = np.arange(size) + 0.5, np.pi * np.arange(size) / size
     derivative = -waves * np.sin(np.outer(t, waves)) @ np.linalg.inv(np.cos(np.outer(t, waves)))
     generator = (size / 2 - t)[:, None] * derivative
-    return tuple(np.linalg.eigh(-0.5j * (generator - generator.T)))
+    return np.linalg.eigh(-0.5j * (generator - generator.T))
 
 
 class Rearranged(distrax.Bijector):

@@ -21,7 +21,7 @@ def light_on_dark(centred: Images) -> Images:
     return jnp.where((centred**3).sum((1, 2), keepdims=True) < 0, -centred, centred)
 
 
-class Guide(nn.Module):
+class Guide(layers.Network):
     """Strided convolutions on standardised images.
 
     What the augmentation may vary, the guide also takes out before it looks: framing, and polarity.
@@ -50,7 +50,7 @@ class Guide(nn.Module):
         return layers.dense(features, self.classes, name=layers.HEAD), features
 
 
-class Judge(nn.Module):
+class Judge(layers.Network):
     """Convolutions and max pooling on plain pixels: not the guide's architecture."""
 
     classes: int

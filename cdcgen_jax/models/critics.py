@@ -27,8 +27,12 @@ def _latent_trunk(latents: Images, width: int, dtype: str) -> Array:
     return _activate(layers.dense(x, width, dtype))
 
 
-class ImageCritic(nn.Module):
-    """C_s or C_t: is this image real, or a translation?"""
+class ImageCritic(layers.Network):
+    """C_s or C_t: is this image real, or a translation?
+
+    One that knows the class judges the whole image. One that does not gives a score for each patch, as in
+    AlignFlow: if it saw whole shapes, the flows would answer by turning one class into another.
+    """
 
     classes: int
     width: int
@@ -37,13 +41,16 @@ class ImageCritic(nn.Module):
     @nn.compact
     def __call__(self, images: Images, labels: Labels) -> Scores:
         x = _activate(layers.conv(2 * images - 1, self.width, 4, 2, self.dtype))
+        if not self.classes:
+            x = _activate(layers.conv(x, 4 * self.width, 3, 2, self.dtype))
+            return layers.dense(x, 1, name=layers.HEAD).reshape(-1)
         while max(x.shape[1:3]) > 4:
             x = _activate(layers.conv(x, 2 * self.width, 3, 2, self.dtype))
         x = _activate(layers.dense(layers.flatten(x), 4 * self.width, self.dtype))
         return _score(x, labels, self.classes)
 
 
-class DomainClassifier(nn.Module):
+class DomainClassifier(layers.Network):
     """C_DAL: did this latent come from the source?"""
 
     classes: int
@@ -55,7 +62,7 @@ class DomainClassifier(nn.Module):
         return _score(_latent_trunk(latents, 4 * self.width, self.dtype), labels, self.classes)
 
 
-class CriticClassifier(nn.Module):
+class CriticClassifier(layers.Network):
     """C and q on one trunk: is this latent a real image's, and of which class?"""
 
     classes: int

@@ -37,7 +37,7 @@ def sample_mixture(mixture: Mixture, labels: Labels, noise: Array, temperature: 
     return means[chosen] + temperature * spread
 
 
-class Residual(nn.Module):
+class Residual(layers.Network):
     """What stage 2 learns: a correction to a latent, given its one-hot class. It starts at zero."""
 
     classes: int

@@ -26,7 +26,7 @@ def log_density(latents: layers.Images, log_det: Array) -> Array:
     return log_det - (layers.flatten(latents) ** 2 + math.log(2 * math.pi)).sum(-1) / 2
 
 
-class Conditioner(nn.Module):
+class Conditioner(layers.Network):
     """Shift and log-scale of half a cell's values, from the other half there and in neighbouring cells."""
 
     width: int

@@ -36,6 +36,13 @@ def edge_moments(images: Images) -> tuple[Float[Array, "batch 2"], Float[Array, 
     return centre, jnp.sqrt(square - centre**2 + 1e-4)
 
 
+def _cubic(distance: Array) -> Array:
+    """Keys' interpolation kernel, which blurs less than a linear one."""
+    near = (1.25 * distance - 2.25) * distance**2 + 1
+    far = -0.75 * (distance - 1) * (distance - 2) ** 2
+    return jnp.where(distance < 1, near, jnp.where(distance < 2, far, 0))
+
+
 def reframe(images: Images) -> Images:
     """Each image's subject centred and brought to a standard size, with its background at zero.
 
@@ -47,6 +54,6 @@ def reframe(images: Images) -> Images:
     def resampling(axis: int) -> Array:
         grid = _positions(images.shape[1 + axis])
         wanted = centre[:, axis, None] + scale[:, axis, None] * grid
-        return jax.nn.relu(1 - len(grid) * jnp.abs(wanted[:, :, None] - grid))
+        return _cubic(len(grid) * jnp.abs(wanted[:, :, None] - grid))
 
     return jnp.einsum("bih,bhwc,bjw->bijc", resampling(0), images - background(images), resampling(1))

@@ -1,7 +1,7 @@
 """What the networks share: array types, two layers and their initial weights."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax
@@ -17,6 +17,14 @@ ZERO = "zero"
 """A layer of this name starts at zero, so that a coupling or a residual starts as the identity."""
 HEAD = "head"
 """A layer whose name starts with this starts small."""
+
+
+class Network(nn.Module):
+    """A Linen module with parameters and no other state, so that `apply` returns just its output."""
+
+    if TYPE_CHECKING:
+
+        def apply(self, params: PyTree, *inputs: Any) -> Any: ...  # type: ignore[override]
 
 
 def _precision(dtype: str) -> jax.lax.Precision | None:

@@ -44,7 +44,7 @@ def step_operations(stage: Stage, batch_size: int) -> float:
 
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         lowered = jax.jit(on_one_device).lower(stage.start(np.random.default_rng(0)), stage.frozen, batches)
-        return lowered.cost_analysis()["flops"]
+        return (lowered.cost_analysis() or {})["flops"]
 
 
 def matrix_product_rate(dtype: str) -> float:

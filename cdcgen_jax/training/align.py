@@ -44,7 +44,7 @@ def align_objective(
     held = stop_gradient(params)
     image_critic, domain_classifier = networks.image_critic.apply, networks.domain_classifier.apply
     flows = {d: networks.flow.bijector(params[f"F_{d}"]) for d in "st"}
-    total, metrics = 0.0, {}
+    total, metrics = jnp.zeros(()), {}
     for d, o, sign, weight, gamma in (
         ("s", "t", 1, config.lambda_s, config.gamma_s),
         ("t", "s", -1, config.lambda_t, config.gamma_t),

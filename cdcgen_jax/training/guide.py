@@ -1,8 +1,9 @@
 """The guide: a classifier that learns from source labels, then teaches itself on the target.
 
 Left alone, self-training lets a large class swallow a small one. Forcing equal shares ruins an uneven target.
-So the guide first estimates the target's class shares from source labels alone, and from then on holds each
-class near that estimate, except those that it hardly saw: they may well be missing.
+So the guide first estimates the target's class shares from source labels alone. Self-training then leans
+gently towards equal shares, and later only keeps each class from falling far under its estimate. Classes that
+the estimate hardly saw get no help: they may well be missing.
 """
 
 import functools
@@ -23,16 +24,17 @@ from cdcgen_jax.training.augment import augment
 from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State
 from cdcgen_jax.training.supervised import MOMENTUM
 
-# As shares of the stage:
-SELF_TRAINING = (0.2, 0.3)
-"""The weight of the pseudo-labels rises over this span."""
-CALMING = (0.4, 0.7)
-"""Drastic augmentation fades out over this span, once pseudo-labels have carried the guide to the target."""
-# As multiples of an equal share:
+# Spans of the stage:
+SELF_TRAINING = (0.2, 0.35)
+"""The weight of the pseudo-labels rises."""
+SETTLING = (0.4, 0.7)
+"""The pull towards equal shares and the drastic augmentation fade out, and the threshold falls to its end."""
+FIRST_THRESHOLD = 0.9
+# Multiples of an equal share:
 HARDLY_SEEN = (0.25, 0.5)
 FLOOR = 0.8
-MAX_BOOST = 4.0
-BOOST_RATE = 0.05
+# Logits:
+MAX_BOOST, MAX_PENALTY, BOOST_RATE = 2.0, 2.0, 0.05
 SHARE_EXAMPLES = 150
 """Running class shares look back over about this many images for each class."""
 
@@ -41,12 +43,15 @@ def _ramp(value: Array, span: tuple[float, float]) -> Array:
     return jnp.clip((value - span[0]) / (span[1] - span[0]), 0, 1)
 
 
-def boost_starved(boost: Array, shares: Array, estimate: Array) -> Array:
-    """The logit bonus of each class, raised while its share of the pseudo-labels is under its floor."""
+def steer_shares(boost: Array, shares: Array, estimate: Array, settled: Array) -> Array:
+    """Each class's logit bonus, moved so that its share of the pseudo-labels approaches its goal.
+
+    The bonus is bounded, so it decides only doubtful images and cannot force a share on the target.
+    """
     seen = len(estimate) * estimate
-    floor = FLOOR * jnp.minimum(seen, 1) * _ramp(seen, HARDLY_SEEN)
-    shortfall = floor - len(shares) * shares / (shares.sum() + 1e-9)
-    return jnp.clip(boost + BOOST_RATE * jnp.clip(shortfall, -1, 1), 0, MAX_BOOST)
+    goal = _ramp(seen, HARDLY_SEEN) * (1 - settled + settled * FLOOR * jnp.minimum(seen, 1))
+    shortfall = goal - len(shares) * shares / (shares.sum() + 1e-9)
+    return jnp.clip(boost + BOOST_RATE * jnp.clip(shortfall, -1, 1), -MAX_PENALTY * (1 - settled), MAX_BOOST)
 
 
 def guide_step(
@@ -60,17 +65,18 @@ def guide_step(
 ) -> tuple[State, Metrics]:
     source, target, statistics = batches["s"], batches["t"], state.statistics
     done = state.step / config.steps
-    early = done <= SELF_TRAINING[0]
+    early, settled = done <= SELF_TRAINING[0], _ramp(done, SETTLING)
 
     # The averaged weights label clean target images; the live ones must agree on augmented images.
     logits = guide.apply(state.averaged["guide"], dequantise(target.images))[0]
     boosted = jax.nn.softmax(logits + statistics["boost"])
-    pseudo_labels, confident = boosted.argmax(-1), boosted.max(-1) > config.threshold
+    threshold = settled * config.threshold + (1 - settled) * max(config.threshold, FIRST_THRESHOLD)
+    pseudo_labels, confident = boosted.argmax(-1), boosted.max(-1) > threshold
     images, keys = (
         jnp.concatenate([source.images, target.images]),
         jnp.concatenate([source.keys, target.keys]),
     )
-    pixels = augment(augmentation, keys, dequantise(images), 1 - _ramp(done, CALMING))
+    pixels = augment(augmentation, keys, dequantise(images), 1 - settled)
 
     def objective(params: PyTree) -> tuple[Scalar, Metrics]:
         on_source, on_target = jnp.split(guide.apply(params["guide"], pixels)[0], 2)
@@ -90,7 +96,7 @@ def guide_step(
     statistics = {
         "estimate": optax.incremental_update(seen, statistics["estimate"], rate * early),
         "shares": shares,
-        "boost": boost_starved(statistics["boost"], shares, statistics["estimate"]) * ~early,
+        "boost": steer_shares(statistics["boost"], shares, statistics["estimate"], settled) * ~early,
     }
     return State(
         state.step + 1, moved, {"guide": averaged, "early_guide": before_self_training}, statistics

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import flax.linen as nn
 import numpy as np
 import optax
 from jaxtyping import PyTree, Scalar
@@ -11,6 +10,7 @@ from jaxtyping import PyTree, Scalar
 from cdcgen_jax.config import AugmentConfig
 from cdcgen_jax.models import layers
 from cdcgen_jax.models.bijectors import dequantise
+from cdcgen_jax.models.layers import Network
 from cdcgen_jax.training import losses, players
 from cdcgen_jax.training.augment import augment
 from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State
@@ -19,7 +19,7 @@ MOMENTUM = 0.9
 
 
 def supervised_step(
-    network: nn.Module,
+    network: Network,
     augmentation: AugmentConfig,
     optimiser: optax.GradientTransformation,
     state: State,
@@ -39,7 +39,7 @@ def supervised_step(
 
 @functools.cache
 def _recipe(
-    network: nn.Module, augmentation: AugmentConfig, learning_rate: float, steps: int
+    network: Network, augmentation: AugmentConfig, learning_rate: float, steps: int
 ) -> tuple[Any, Any]:
     """Classifiers with one recipe get the very same step function, which is then compiled once."""
     optimiser = players.adam(learning_rate, steps, MOMENTUM)
@@ -48,7 +48,7 @@ def _recipe(
 
 def supervised_stage(
     name: str,
-    network: nn.Module,
+    network: Network,
     augmentation: AugmentConfig,
     learning_rate: float,
     steps: int,
