@@ -1,23 +1,70 @@
 """Spreading a pure step over devices and hosts. This is the only module that knows about pmap."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from cdcgen_jax.errors import UserError
+
 AXIS = "devices"
+LOOPBACK = "127.0.0.1"
+LEAVING_SECONDS = 10
+
+joined = False
+"""Whether this process is one of a job's several."""
 
 
 def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
     """Joins the hosts that the TPU pod or Slurm describes, or those that meet at `coordinator`."""
-    if coordinator is None:
-        jax.distributed.initialize()
-    else:
-        explicit = {"cluster_detection_method": "deactivate", "coordinator_bind_address": coordinator}
-        jax.distributed.initialize(coordinator, count, index, **explicit)  # type: ignore[arg-type]
+    global joined
+    jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM for itself.
+    try:
+        if coordinator is None:
+            jax.distributed.initialize()
+        else:
+            explicit: Any = {
+                "cluster_detection_method": "deactivate",
+                "coordinator_bind_address": coordinator,
+            }
+            jax.distributed.initialize(coordinator, count, index, **explicit)
+    except (ValueError, IndexError, jax.errors.JaxRuntimeError) as error:
+        raise UserError(
+            f"Cannot join the other hosts ({error}). Outside a TPU pod or Slurm, give every process "
+            "--coordinator=HOST:PORT, --num_processes and --process_id."
+        ) from error
+    joined = True
+    if coordinator and coordinator.startswith((f"{LOOPBACK}:", "localhost:")):
+        _keep_collectives_on_loopback()
+
+
+def _keep_collectives_on_loopback() -> None:
+    """CPU collectives listen at the host name's address otherwise, and JAX has no public setting for it."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    def make_client() -> Any:
+        client: Any = distributed.global_state.client
+        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(client, hostname=LOOPBACK))
+
+    xla_bridge.register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)
+
+
+def leave_hosts() -> None:
+    """Parts from hosts that are leaving too, without waiting long for one that is not."""
+
+    def leave() -> None:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.distributed.shutdown()
+
+    thread = threading.Thread(target=leave, daemon=True)
+    thread.start()
+    thread.join(LEAVING_SECONDS)
 
 
 def is_lead() -> bool:
@@ -70,6 +117,18 @@ def largest_of_hosts(values: list[int]) -> list[int]:
 
 def wait_for_hosts() -> None:
     largest_of_hosts([0])
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """Every host enters this block, and if one fails in it, none goes on to wait for that one."""
+    try:
+        yield
+    except (UserError, OSError):
+        largest_of_hosts([1])
+        raise
+    if largest_of_hosts([0])[0]:
+        raise UserError("Another host of this job failed. Its message says why.")
 
 
 def from_lead(tree: Any) -> Any:

@@ -1,17 +1,21 @@
 """The `cdcgen` command. Heavy libraries are imported only once the flags are known to be sound."""
 
+import contextlib
 import logging
 import os
+import re
 import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 from cdcgen_jax.cli import config_files, options
 from cdcgen_jax.errors import UserError
-from cdcgen_jax.run.stopping import Stopped
+from cdcgen_jax.run.stopping import SIGNALS, raising_signals
 
+LOST_HOST = re.compile("Gloo|NCCL|coordination service", re.IGNORECASE)
+"""How JAX's errors name a connection to another host."""
 log = logging.getLogger("cdcgen")
 
 
@@ -32,7 +36,6 @@ def run(arguments: list[str]) -> None:
 
     if flags.distributed or flags.coordinator:
         devices.join_hosts(flags.coordinator, flags.num_processes, flags.process_id)
-        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # JAX has put in its own.
         log.setLevel(log.level if devices.is_lead() else logging.ERROR)
     runtime.cache_compilations()
     runtime.keep_freed_memory()
@@ -53,31 +56,62 @@ def run(arguments: list[str]) -> None:
         model = api.load(flags.workdir)
         if not model.saved.finished:
             log.warning("This run has not finished training. Using its model of step %d.", model.saved.step)
-        getattr(inference_modes, flags.mode)(flags, model)
+        with raising_signals():  # So that half-written output is cleared away.
+            getattr(inference_modes, flags.mode)(flags, model)
 
 
-def _stop(number: int, _: Any) -> None:
-    raise Stopped(number)
+def _among_hosts() -> bool:
+    """Imports nothing, since a signal may come in the middle of an import."""
+    return getattr(sys.modules.get("cdcgen_jax.devices"), "joined", False)
 
 
-def exit_status(arguments: list[str]) -> int:
-    """`run`, with every expected failure turned into one message."""
-    again = shlex.join(["cdcgen", *arguments])
+def _again(arguments: list[str]) -> str:
+    return "the same command, on every host" if _among_hosts() else shlex.join(["cdcgen", *arguments])
+
+
+def _stopped(arguments: list[str], number: int) -> tuple[int, str]:
+    return 128 + number, f"\nStopped. To go on from here, run:\n  {_again(arguments)}"
+
+
+def outcome(arguments: list[str]) -> tuple[int, str]:
+    """`run`, with every expected failure turned into an exit status and one message."""
     try:
         run(arguments)
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(
-            f"Error: {error}. Mend that, then go on from the last good checkpoint with:\n  {again}",
-            file=sys.stderr,
-        )
-        return 1
+        return 2, f"Error: {error}"
     except KeyboardInterrupt as stop:
-        print(f"\nStopped. To go on from here, run:\n  {again}", file=sys.stderr)
-        return 128 + getattr(stop, "signal_number", signal.SIGINT)
-    return 0
+        return _stopped(arguments, getattr(stop, "signal_number", signal.SIGINT))
+    except Exception as error:
+        if not (isinstance(error, OSError) or (_among_hosts() and LOST_HOST.search(str(error)))):
+            raise
+        cause = str(error) if isinstance(error, OSError) else "Another host of this job has gone"
+        return (
+            1,
+            f"Error: {cause}. Mend that, then go on from the last good checkpoint with:\n  {_again(arguments)}",
+        )
+    return 0, ""
+
+
+def exit_status(arguments: list[str]) -> int:
+    """`outcome`, with its message printed."""
+    status, message = outcome(arguments)
+    if message:
+        with contextlib.suppress(OSError):  # The log may be on the disk that is full.
+            # One write, so that the lines of several processes do not mix.
+            print(f"{message}\n", end="", file=sys.stderr, flush=True)
+    return status
+
+
+def _exit(status: int, message: str = "") -> NoReturn:
+    """At once, since an orderly exit waits for threads and hosts that may be waiting for this one."""
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    if message:
+        with contextlib.suppress(OSError):  # Past sys.stderr, which a signal may have caught in mid-write.
+            os.write(2, f"{message}\n".encode(errors="replace"))
+    if _among_hosts():
+        sys.modules["cdcgen_jax.devices"].leave_hosts()
+    os._exit(status)
 
 
 def main() -> None:
@@ -88,13 +122,13 @@ def main() -> None:
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO)
     log.propagate = False
+    logging.raiseExceptions = False
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax narrates through it.
-    signal.signal(signal.SIGTERM, _stop)
-    status = exit_status(arguments)
-    if status:
-        # At once: an orderly exit would wait for the other hosts, which may be waiting for this one.
-        sys.stdout.flush()
-        os._exit(status)
+    # Outside the training loop there is nothing to save, and a library could swallow an exception.
+    for number in SIGNALS:
+        signal.signal(number, lambda received, _: _exit(*_stopped(arguments, received)))
+    if status := exit_status(arguments):
+        _exit(status)
 
 
 if __name__ == "__main__":

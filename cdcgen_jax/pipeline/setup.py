@@ -4,6 +4,7 @@ import dataclasses
 import os
 from typing import Any
 
+import jax
 from jaxtyping import PyTree
 
 from cdcgen_jax import config as configs
@@ -51,13 +52,19 @@ def with_absolute_paths(config: Config) -> Config:
 def check_settings(folder: RunFolder, requested: Config, init_from: str | None) -> None:
     """Refuses what can be refused before any data is read."""
     stored = folder.find_record()
-    planning.check_batch_size(requested.batch_size or (stored.config.batch_size if stored else 0))
     if stored:
         differences = record.setting_differences(stored, requested)
         if init_from and not stored.init_from:
             differences.append("--init_from: none in the run")
         record.refuse_differences(folder.path, differences)
-    elif not (requested.align.enabled or init_from):
+        if (batch_size := stored.config.batch_size) % jax.device_count():
+            raise UserError(
+                f"This run's batch of {batch_size} does not divide among {jax.device_count()} devices. Resume "
+                f"it on a number that divides {batch_size}, or start a new --workdir with --init_from."
+            )
+        return
+    planning.check_batch_size(requested.batch_size)
+    if not (requested.align.enabled or init_from):
         raise UserError(
             "config.align.enabled=false keeps another run's flows. Name that run with --init_from."
         )
@@ -129,6 +136,7 @@ def parent_weights(parent: RunFolder) -> PyTree:
     latest = Checkpoints(parent.checkpoints, read_only=True).latest() if parent.checkpoints.exists() else None
     if latest is None:
         raise UserError(f"{parent.path} has no checkpoint to start from. Check --init_from.")
-    under_way = {name: player["params"] for name, player in (latest.state or {}).get("players", {}).items()}
+    players = (latest.state or {}).get("players", {})
+    under_way = {name: players[name]["params"] for name in align.PLAYERS if name in players}
     weights = latest.weights | under_way
     return {name: weights[name] for name in (*GUIDE_WEIGHTS, *align.PLAYERS) if name in weights}

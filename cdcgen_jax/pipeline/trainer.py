@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
 
 from jaxtyping import PyTree
 
@@ -29,9 +28,10 @@ Look = Callable[[PyTree, str, int], dict[str, float]]
 
 
 def diverged(symptom: str, stage: str) -> UserError:
+    keep = "" if stage == "guide" else ", and --init_from this run to keep its weights"
     return UserError(
         f"Training diverged in the {stage} stage: {symptom}. The last good checkpoint is intact. Start a new "
-        f"--workdir with a lower --config.{stage}.learning_rate, and --init_from this run to keep its weights."
+        f"--workdir with a lower --config.{stage}.learning_rate{keep}."
     )
 
 
@@ -86,18 +86,21 @@ class Trainer:
                     self.weights = finish(self.weights | trained_weights(pause.state()))
                     self._save(None)
                     [stop] = devices.largest_of_hosts([signal()])
-                elif stop or save:
+                elif (stop or save) and not any(pause.skipped_in_a_row.values()):
+                    # Weights whose latest update failed may be the start of a divergence, so they are not kept.
                     self._save(pause.state())
                 if stop:
                     raise Stopped(stop)
 
     def _check(self, stage: Stage, pause: Pause) -> None:
         if stuck := [name for name, n in pause.skipped_in_a_row.items() if n >= MAX_SKIPPED_IN_A_ROW]:
+            self._metrics.flush()
             symptom = f"{MAX_SKIPPED_IN_A_ROW} updates in a row of {', '.join(stuck)} were not finite"
             raise diverged(symptom, stage.name)
 
-    def _save(self, state: State | Any) -> None:
+    def _save(self, state: State | None) -> None:
         # The log goes first: it may run ahead of the checkpoint, but never behind it.
-        self._metrics.flush()
+        with devices.failing_together():
+            self._metrics.flush()
         self._checkpoints.save(Checkpoint(self.step, self.weights, state))
         self._saved_at = time.monotonic()

@@ -1,12 +1,14 @@
 """Reading and writing a run's files. Everything goes through `etils.epath`, so a run may live at gs://."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import uuid
 from collections.abc import Iterator
 from typing import Any
 
+import fsspec.config
 from etils import epath
 
 from cdcgen_jax.errors import UserError
@@ -22,11 +24,22 @@ def is_remote(path: epath.PathLike) -> bool:
 
 def as_path(path: epath.PathLike) -> epath.Path:
     """An absolute path, as Orbax needs."""
-    return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
+    if not is_remote(path):
+        return epath.Path(os.path.abspath(os.path.expanduser(path)))
+    if not os.fspath(path).startswith("gs://"):
+        raise UserError(f"{path} is neither a local folder nor gs://BUCKET/FOLDER. Give one of those.")
+    if importlib.util.find_spec("gcsfs") is None:
+        raise UserError(f"{path} needs gcsfs. Install cdcgen_jax with its [gcs] extra.")
+    # gcsfs would otherwise remember each listing for ever, and miss what other hosts and jobs write.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(path)
 
 
 def write_whole(path: epath.Path, content: bytes) -> None:
     """Replaces the file in one move, so that a reader or a crash never meets half of it."""
+    if is_remote(path):  # An object appears only once its upload is complete.
+        path.write_bytes(content)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.parent / f".{uuid.uuid4().hex[:8]}{PARTIAL}"
     try:

@@ -74,4 +74,6 @@ class RunFolder:
                     path.unlink(missing_ok=True)
 
     def _is_foreign(self, path: epath.Path) -> bool:
+        if path == self.path:  # A bucket lists the placeholder of an empty folder as if it were inside it.
+            return False
         return path.name not in (self.lock_file.name, ".DS_Store") and not path.name.endswith(files.PARTIAL)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import filelock
 from etils import epath
 
+from cdcgen_jax import devices
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.run import files
 
@@ -22,6 +23,16 @@ def _in_use(path: epath.Path) -> UserError:
 def hold(path: epath.Path) -> contextlib.AbstractContextManager[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     return heartbeat_lock(path) if files.is_remote(path) else _system_lock(path)
+
+
+@contextlib.contextmanager
+def hold_for_all_hosts(path: epath.Path) -> Iterator[None]:
+    """The first host takes the lock. If it cannot, every host stops."""
+    with contextlib.ExitStack() as held:
+        with devices.failing_together():
+            if devices.is_lead():
+                held.enter_context(hold(path))
+        yield
 
 
 @contextlib.contextmanager
@@ -40,7 +51,7 @@ def heartbeat_lock(path: epath.Path, beat: float = BEAT_SECONDS) -> Iterator[Non
 
     def renew() -> str:
         token = uuid.uuid4().hex
-        path.write_text(token)
+        files.write_whole(path, token.encode())
         return token
 
     def claim(seen: str, wait: float) -> None:

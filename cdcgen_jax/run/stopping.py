@@ -5,13 +5,36 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 class Stopped(KeyboardInterrupt):
-    """Training was saved and ended early because of a signal."""
+    """The work ended early because of a signal."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal.Signals(signal_number).name)
         self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
+    # Only the main thread may set handlers, and only it gets signals.
+    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+def raising_signals() -> contextlib.AbstractContextManager[None]:
+    """Raises `Stopped` wherever a signal finds the block."""
+
+    def stop(number: int, _: object) -> None:
+        raise Stopped(number)
+
+    return _handling(stop)
 
 
 @contextlib.contextmanager
@@ -25,11 +48,7 @@ def deferred_signals() -> Iterator[Callable[[], int]]:
             raise Stopped(number)
         received = number
 
-    # Only the main thread may set handlers, and only it gets signals.
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
+    with _handling(note):
         yield lambda: received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    if received:  # It came too late for the block to act on.
+        raise Stopped(received)
