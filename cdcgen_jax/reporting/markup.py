@@ -13,6 +13,7 @@ from cdcgen_jax.reporting import grids
 from cdcgen_jax.reporting.sheets import Sheet
 
 JPEG_QUALITIES = (92, 80, 60)
+KEPT_END = 3
 CELL_WIDTH = 64
 """The most CSS pixels that a cell takes, unless it has more pixels itself."""
 
@@ -73,15 +74,22 @@ def image(pixels: np.ndarray, description: str, most_bytes: int) -> str:
 
 def sheet(content: Sheet, description: str, most_bytes: int) -> str:
     _, columns, height, width, _ = content.cells.shape
-    groups = "".join(_label(title, f' style="flex:{span}"') for title, span in content.groups)
+    groups = "".join(_group_label(*group) for group in content.groups)
     cuts = (f'<i style="flex:{span}"></i>' for _, span in content.groups if span > 1)
+    style = "sheet" if max(height, width) <= CELL_WIDTH else "sheet reduced"
     widest = columns * max(CELL_WIDTH * width // max(height, width), width)
     return (
-        f'<figure class="sheet" style="--w:{widest}px">{box("groups", groups)}'
-        f"{box('rows', *map(_label, content.rows))}"
+        f'<figure class="{style}" style="--w:{widest}px">{box("groups", groups)}'
+        f"{box('rows', *map(_row_label, content.rows))}"
         f"{image(grids.tile(content.cells), description, most_bytes)}{box('cuts', *cuts)}</figure>"
     )
 
 
-def _label(text: str, attributes: str = "") -> str:
-    return f'<span title="{escape(text)}"{attributes}><span>{escape(text)}</span></span>'
+def _group_label(text: str, span: int) -> str:
+    return f'<span title="{escape(text)}" style="flex:{span}"><span>{escape(text)}</span></span>'
+
+
+def _row_label(text: str) -> str:
+    """Where room is short the middle gives way, since long names often differ only at the end."""
+    head, tail = escape(text[:-KEPT_END]), escape(text[-KEPT_END:])
+    return f'<span title="{head}{tail}"><span>{head}</span>{tail}</span>'
