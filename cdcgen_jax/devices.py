@@ -90,7 +90,7 @@ def replicate(tree: Any) -> Any:
     if jax.device_count() == 1:
         return jax.tree.map(lambda x: jax.device_put(np.array(x)), tree)
     copies = jax.tree.map(lambda x: np.stack([x] * jax.local_device_count()), tree)
-    return jax.pmap(lambda x: x)(copies)
+    return jax.pmap(lambda x: x)(copies) if jax.tree.leaves(tree) else tree
 
 
 def to_host(tree: Any) -> Any:

@@ -33,7 +33,7 @@ def train(folder: RunFolder, requested: Config, domains: Domains, init_from: str
     runtime.keep_freed_memory()
     record = setup.decide_record(folder, requested, domains, init_from)
     devices.wait_for_hosts()
-    with lock.hold(folder.lock_file) if devices.is_lead() else contextlib.nullcontext():
+    with lock.hold_for_all_hosts(folder.lock_file):
         if devices.is_lead():
             if folder.find_record() not in (None, record):  # Perhaps another job came and went meanwhile.
                 record = setup.decide_record(folder, requested, domains, init_from)
