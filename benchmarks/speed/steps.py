@@ -1,0 +1,60 @@
+"""Every stage's bare step, and its share of the machine's matrix-product rate."""
+
+import functools
+from argparse import Namespace
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from benchmarks.speed import timing
+from benchmarks.speed.results import Row, row
+from benchmarks.speed.workload import Workload
+from cdcgen_jax import devices, planning
+from cdcgen_jax.pipeline import rehearsal
+from cdcgen_jax.training import loop
+from cdcgen_jax.training.stage import Stage, draw_batches
+
+
+class BareSteps:
+    """One dispatch of a stage's step, compiled as the loop compiles it, on batches that are already drawn."""
+
+    def __init__(self, stage: Stage, batch_size: int) -> None:
+        self.batches = [draw_batches(stage, 0, batch_size, step) for step in range(loop.steps_per_dispatch())]
+        step, self._input = stage.step, self.batches[0]
+        if len(self.batches) > 1:
+            step, axis = functools.partial(loop._scan, step), int(jax.device_count() > 1)
+            self._input = jax.tree.map(lambda *rows: np.stack(rows, axis), *self.batches)
+        self._step = devices.compile_step(step)
+        self._state, self._frozen = devices.replicate((stage.start(np.random.default_rng(0)), stage.frozen))
+
+    def __call__(self, dispatches: int = 1) -> None:
+        for _ in range(dispatches):
+            self._state, metrics = self._step(self._state, self._frozen, self._input)
+        jax.block_until_ready(metrics)
+
+
+def batch_sizes(workload: Workload, options: Namespace) -> list[int]:
+    return options.batches or [workload.config.batch_size]
+
+
+def measure(workload: Workload, options: Namespace) -> Iterator[Row]:
+    def rate() -> float:
+        one_device = rehearsal.matrix_product_rate(planning.training_dtype(workload.config))
+        return one_device * (1 if planning.on_cpu() else jax.device_count())
+
+    for batch_size in batch_sizes(workload, options):
+        for stage in workload.stages.values():
+            steps = BareSteps(stage, batch_size)
+            first, before = timing.once(steps), rate()
+            dispatch = timing.typical(steps, options.seconds)
+            limit, seconds = (before + rate()) / 2, dispatch / len(steps.batches)
+            operations = rehearsal.step_operations(stage, batch_size)
+            figures = {
+                "Share of the rate, %": 100 * operations / seconds / limit,
+                "Step, ms": 1e3 * seconds,
+                "GFLOP a step": operations / 1e9,
+                "Matrix product, GFLOP/s": limit / 1e9,
+                f"Compiling, {options.caches}, s": first - dispatch,
+            }
+            yield row(stage.name, workload.shape, batch_size, figures)
