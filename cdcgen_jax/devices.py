@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -41,6 +42,19 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
     joined = True
     if coordinator and coordinator.startswith((f"{LOOPBACK}:", "localhost:")):
         _keep_collectives_on_loopback()
+    _connect_quietly()
+
+
+def _connect_quietly() -> None:
+    """The first CPU collective announces itself on standard output, from C++."""
+    output = os.dup(1)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        wait_for_hosts()
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
 
 
 def _keep_collectives_on_loopback() -> None:

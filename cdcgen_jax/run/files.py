@@ -56,11 +56,12 @@ def write_json(path: epath.Path, value: Any) -> None:
 @contextlib.contextmanager
 def reading(path: epath.Path, remedy: str, *faults: type[Exception]) -> Iterator[None]:
     """Turns the failure to parse `path` into a message."""
+    expected: tuple[type[Exception], ...] = (ValueError, KeyError, TypeError, EOFError, *faults)
     try:
         yield
     except UserError:
         raise
-    except (ValueError, KeyError, TypeError, EOFError, *faults) as error:
+    except expected as error:
         raise UserError(f"{path} is damaged ({error}). {remedy}") from error
 
 

@@ -56,7 +56,7 @@ def parse_record(stored: dict[str, Any], path: epath.Path) -> Record:
 
 def versions() -> dict[str, str]:
     packages = ("cdcgen_jax", "jax", "jaxlib", "flax", "optax", "distrax", "orbax-checkpoint")
-    found = {name: next(importlib.metadata.distributions(name=name), None) for name in packages}
+    found = {name: next(iter(importlib.metadata.distributions(name=name)), None) for name in packages}
     return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}
 
 
