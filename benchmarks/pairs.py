@@ -111,12 +111,23 @@ def edges() -> tuple[Domain, Domain]:
     return restyle(half(fashion(), 0), lambda images, _: images), restyle(half(fashion(), 1), sobel)
 
 
+def forms() -> tuple[Domain, Domain]:
+    """USPS to a tenth of MNIST as on scanned forms: black on white, speckled, and struck by a ruled line."""
+
+    def scan(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        ruled = np.arange(28)[:, None, None] == rng.integers(4, 24, (len(images), 1, 1, 1))
+        return 255.0 * ~((images > 100) | ruled | (rng.random(images.shape) < 0.02))
+
+    (images, labels), test = builtin("mnist", 28)
+    return builtin("usps"), restyle(((images[::10], labels[::10]), test), scan)
+
+
 def hopeless() -> tuple[Domain, Domain]:
     """Digits to clothes: the classes have nothing to do with each other."""
     return builtin("mnist"), restyle(half(fashion(), 1), lambda images, _: images)
 
 
-PAIRS = {pair.__name__: pair for pair in (uneven, missing, ink, photos, edges, hopeless)}
+PAIRS = {pair.__name__: pair for pair in (uneven, missing, ink, photos, edges, forms, hopeless)}
 
 
 def write_pair(name: str, folder: Path) -> tuple[Path, Path]:

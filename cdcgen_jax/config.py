@@ -72,7 +72,7 @@ class AlignConfig:
     gamma_s: float = _within(0.1)
     gamma_t: float = _within(0.1)
     adversarial: float = _within(1.0)
-    semantic: float = _within(1.5)
+    semantic: float = _within(5.0)
     class_aware: bool = True
     critic_width: int = _within(0, 0, 1024)  # auto
 

@@ -10,7 +10,7 @@ from cdcgen_jax.config import MAX_SIDE, MIN_SIDE, PATCH, Config
 from cdcgen_jax.data import ImageSet, Shape
 from cdcgen_jax.errors import UserError
 
-STEPS = {"guide": 4000, "align": 1600, "condition": 500, "eval": 2000}
+STEPS = {"guide": 4000, "align": 1600, "condition": 500, "eval": 2500}
 """On a CPU, for domains of at least `FULL_COUNT` images and ten classes."""
 FULL_COUNT = 7000
 ACCELERATOR_EFFORT = 5

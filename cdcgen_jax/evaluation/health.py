@@ -18,6 +18,7 @@ LIMITS = {
     "early_agreement": (0.7, 0.55, "what the source taught the guide did not carry over to the target"),
     "latent_agreement": (0.7, 0.5, "the latent classifier and the guide disagree about the target"),
     "sample_agreement": (0.9, 0.7, "many samples do not look like the requested class"),
+    "realism": (0.6, 0.3, "many samples look unlike any target image"),
     "diversity": (0.6, 0.3, "the samples cover little of the target's variety"),
 }
 
@@ -71,9 +72,10 @@ def measure_health(
                 (bulk.latent_classes(images, "target").argmax(-1) == labels).mean()
             )
     if len(real) >= 4:
-        # Samples should cover one half of the real images as well as the other half does.
+        # Recall and precision, over what one half of the real images scores against the other.
         ceiling = metrics.coverage(real[::2], real[1::2])
         health["diversity"] = metrics.coverage(generated[::2], real[1::2]) / max(ceiling, 1e-9)
+        health["realism"] = metrics.coverage(real[::2], generated[1::2]) / max(ceiling, 1e-9)
     if "encoder_check" in bulk.weights:
         health["encoder_mismatch"] = dict(
             zip(("start", "end"), bulk.weights["encoder_check"].tolist(), strict=True)

@@ -20,7 +20,7 @@ from cdcgen_jax.training.loop import run_stage
 from cdcgen_jax.training.stage import Examples, stage_rng
 
 LIGHT_AUGMENTATION = AugmentConfig(
-    zoom=0.1, rotation=10, shear=0.1, shift=0.06, elastic=0, intensity=0.3,
+    zoom=0.15, rotation=12, shear=0.2, shift=0.06, elastic=0.04, intensity=0.7,
     polarity=0, colour=0, blur=0, outline=0, clutter=0,
 )  # fmt: skip
 LEARNING_RATE = 3e-3

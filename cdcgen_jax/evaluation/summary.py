@@ -42,6 +42,7 @@ HEALTH = {
     "latent_agreement": ("Latent classifier agrees with the guide", PERCENT),
     "sample_agreement": ("Samples that the guide puts in their class", PERCENT),
     "diversity": ("Sample diversity (1 is that of real images)", PLAIN),
+    "realism": ("Sample realism (likewise)", PLAIN),
     "encoder_mismatch.start": ("Encoder mismatch before stage 2", FINE),
     "encoder_mismatch.end": ("  after it", FINE),
     **{

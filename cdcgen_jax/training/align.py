@@ -20,6 +20,8 @@ FLOWS = ("F_s", "F_t")
 PLAYERS = (*FLOWS, "C_s", "C_t", "C_DAL")
 ZOOM_IMAGES = 512
 MAX_ZOOM = 0.4
+SEMANTIC_TEMPERATURE = 2.0
+"""Asks for a wide margin: a translation that barely convinces the guide seldom convinces anyone else."""
 
 
 def noisy_pixels(batch: Batch) -> Array:
@@ -70,9 +72,8 @@ def align_objective(
             total += config.adversarial * (fooling - metrics[f"adv_{o}"])
 
         if networks.guide and config.semantic:
-            metrics[f"semantic_{o}"] = losses.class_loss(
-                networks.guide.apply(guide, translated)[0], labels[d]
-            )
+            logits = networks.guide.apply(guide, translated)[0]
+            metrics[f"semantic_{o}"] = losses.class_loss(logits / SEMANTIC_TEMPERATURE, labels[d])
             total += config.semantic * metrics[f"semantic_{o}"]
     return total, metrics
 

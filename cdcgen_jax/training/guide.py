@@ -30,6 +30,8 @@ SELF_TRAINING = (0.2, 0.35)
 SETTLING = (0.4, 0.7)
 """The pull towards equal shares and the drastic augmentation fade out, and the threshold falls to its end."""
 FIRST_THRESHOLD = 0.9
+AT_HOME = (0.88, 0.96)
+"""Drastic augmentation fades only as far as the mean confidence on the target has risen through this span."""
 # Multiples of an equal share:
 HARDLY_SEEN = (0.25, 0.5)
 FLOOR = 0.8
@@ -71,24 +73,24 @@ def guide_step(
     logits = guide.apply(state.averaged["guide"], dequantise(target.images))[0]
     boosted = jax.nn.softmax(logits + statistics["boost"])
     threshold = settled * config.threshold + (1 - settled) * max(config.threshold, FIRST_THRESHOLD)
-    pseudo_labels, confident = boosted.argmax(-1), boosted.max(-1) > threshold
-    images, keys = (
-        jnp.concatenate([source.images, target.images]),
-        jnp.concatenate([source.keys, target.keys]),
-    )
-    pixels = augment(augmentation, keys, dequantise(images), 1 - settled)
+    confidence, likeliest = boosted.max(-1, keepdims=True), jax.nn.one_hot(boosted.argmax(-1), guide.classes)
+    # While many images are doubtful they keep their probabilities, or easy classes would squeeze out hard ones.
+    at_home = _ramp(statistics["confidence"], AT_HOME)
+    pseudo_labels = jnp.where(confidence > threshold, likeliest, (1 - at_home) * boosted)
+    images = jnp.concatenate([source.images, target.images])
+    keys = jnp.concatenate([source.keys, target.keys])
+    pixels = augment(augmentation, keys, dequantise(images), 1 - settled * at_home)
 
     def objective(params: PyTree) -> tuple[Scalar, Metrics]:
         on_source, on_target = jnp.split(guide.apply(params["guide"], pixels)[0], 2)
         loss = losses.class_loss(on_source, source.labels)
-        self_loss = losses.class_loss(on_target, pseudo_labels, confident)
-        metrics = {"loss": loss, "self_loss": self_loss, "confidence": boosted.max(-1).mean()}
+        self_loss = optax.softmax_cross_entropy(on_target, pseudo_labels).mean()
+        metrics = {"loss": loss, "self_loss": self_loss, "confidence": confidence.mean()}
         return loss + _ramp(done, SELF_TRAINING) * self_loss, metrics
 
     moved, metrics = players.descend({"guide": optimiser}, state.players, objective)
 
-    chosen = jax.nn.one_hot(pseudo_labels, guide.classes) * confident[:, None]
-    seen, taken = devices.mean_over_devices((jax.nn.softmax(logits).mean(0), chosen.mean(0)))
+    seen, taken = devices.mean_over_devices((jax.nn.softmax(logits).mean(0), likeliest.mean(0)))
     rate = min(len(logits) * jax.device_count() / (SHARE_EXAMPLES * guide.classes), 0.5)
     shares = optax.incremental_update(taken, statistics["shares"], rate)
     averaged = players.average(state.averaged["guide"], moved["guide"].params, state.step, config.steps)
@@ -96,6 +98,7 @@ def guide_step(
     statistics = {
         "estimate": optax.incremental_update(seen, statistics["estimate"], rate * early),
         "shares": shares,
+        "confidence": optax.incremental_update(metrics["confidence"], statistics["confidence"], rate),
         "boost": steer_shares(statistics["boost"], shares, statistics["estimate"], settled) * ~early,
     }
     return State(
@@ -111,7 +114,7 @@ def guide_stage(
     def start(rng: np.random.Generator) -> State:
         params = layers.initialise(guide, rng, layers.one_image(source.images.shape[1:]))
         equal = np.full(guide.classes, 1 / guide.classes, np.float32)
-        statistics = {"estimate": equal, "shares": equal, "boost": 0 * equal}
+        statistics = {"estimate": equal, "shares": equal, "boost": 0 * equal, "confidence": equal[0]}
         averaged = {"guide": params, "early_guide": params}
         return State(np.int32(0), {"guide": players.new_player(optimiser, params)}, averaged, statistics)
 

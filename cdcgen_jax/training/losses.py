@@ -3,7 +3,6 @@
 import math
 
 import jax
-import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Scalar
 
@@ -37,9 +36,9 @@ def critic_loss(real: Scores, encoded: Scores) -> Scalar:
     return -adv_loss(real, encoded)
 
 
-def class_loss(logits: Logits, labels: Labels, weights: Array | float = 1.0) -> Scalar:
+def class_loss(logits: Logits, labels: Labels) -> Scalar:
     """−E[log q(c | z)]: each half of L_Cl and, with the guide's logits, semantic consistency."""
-    return jnp.mean(weights * optax.softmax_cross_entropy_with_integer_labels(logits, labels))
+    return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
 
 def critic_accuracy(real: Scores, fake: Scores) -> Scalar:

@@ -34,4 +34,3 @@ def test_dal_and_fooling():
 def test_class_loss():
     logits, labels = np.log(np.array([[0.7, 0.2, 0.1], [0.1, 0.5, 0.4]], "f")) + 3, np.array([0, 2])
     assert losses.class_loss(logits, labels) == pytest.approx(-(log(0.7) + log(0.4)) / 2, rel=1e-5)
-    assert losses.class_loss(logits, labels, np.array([0, 1])) == pytest.approx(-log(0.4) / 2, rel=1e-5)

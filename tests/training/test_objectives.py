@@ -70,7 +70,7 @@ def test_stage_1_players_descend_their_own_objectives(guided):
             is_source = networks.domain_classifier.apply(p["C_DAL"], z, c[d])
             log_domain = {"s": log_c(is_source), "t": log_not_c(is_source)}
             flows += weight * mle - log_c(fake) - gamma * log_domain[o]
-            flows -= 0.4 * log_q(networks.guide.apply(stage.frozen, translated)[0], c[d]) if guided else 0
+            flows -= 0.4 * log_q(networks.guide.apply(stage.frozen, translated)[0] / 2, c[d]) if guided else 0
             critics -= log_c(real) + log_not_c(fake) + gamma * log_domain[d]
         return flows, critics
 
