@@ -41,6 +41,12 @@ def fashion() -> Domain:
     )
 
 
+def fewer(domain: Domain, count: int) -> Domain:
+    """The first `count` training images, and every test image."""
+    (images, labels), test = domain
+    return (images[:count], labels[:count]), test
+
+
 def half(domain: Domain, which: int) -> Domain:
     return tuple((images[which::2], labels[which::2]) for images, labels in domain)
 
@@ -76,7 +82,7 @@ def uneven() -> tuple[Domain, Domain]:
 def missing() -> tuple[Domain, Domain]:
     """MNIST to USPS without its threes and sevens."""
     target = tuple((x[~np.isin(y, (3, 7))], y[~np.isin(y, (3, 7))]) for x, y in builtin("usps"))
-    return builtin("mnist"), target
+    return builtin("mnist"), fewer(target, 3000)
 
 
 def ink() -> tuple[Domain, Domain]:
@@ -86,7 +92,7 @@ def ink() -> tuple[Domain, Domain]:
         paper, pen = (rng.uniform(*shades, (len(images), 1, 1, 1)) for shades in ((200, 250), (10, 90)))
         return paper + (pen - paper) * images / 255 + rng.normal(0, 3, images.shape)
 
-    return builtin("mnist"), restyle(builtin("usps"), write)
+    return builtin("mnist"), restyle(fewer(builtin("usps"), 3000), write)
 
 
 def photos() -> tuple[Domain, Domain]:
@@ -112,19 +118,18 @@ def edges() -> tuple[Domain, Domain]:
 
 
 def forms() -> tuple[Domain, Domain]:
-    """USPS to a tenth of MNIST as on scanned forms: black on white, speckled, and struck by a ruled line."""
+    """USPS to MNIST as on scanned forms: black on white, speckled, and struck by a ruled line."""
 
     def scan(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         ruled = np.arange(28)[:, None, None] == rng.integers(4, 24, (len(images), 1, 1, 1))
         return 255.0 * ~((images > 100) | ruled | (rng.random(images.shape) < 0.02))
 
-    (images, labels), test = builtin("mnist", 28)
-    return builtin("usps"), restyle(((images[::10], labels[::10]), test), scan)
+    return builtin("usps"), restyle(fewer(builtin("mnist", 28), 3000), scan)
 
 
 def hopeless() -> tuple[Domain, Domain]:
     """Digits to clothes: the classes have nothing to do with each other."""
-    return builtin("mnist"), restyle(half(fashion(), 1), lambda images, _: images)
+    return builtin("mnist"), restyle(fewer(fashion(), 3000), lambda images, _: images)
 
 
 PAIRS = {pair.__name__: pair for pair in (uneven, missing, ink, photos, edges, forms, hopeless)}

@@ -14,7 +14,7 @@ from benchmarks.peer.layers import Weights, compiled_if
 from cdcgen_jax.config import AlignConfig
 from cdcgen_jax.models.bijectors import LEVELS
 from cdcgen_jax.models.networks import Networks
-from cdcgen_jax.training.align import FLOWS, PLAYERS
+from cdcgen_jax.training.align import FLOWS, PLAYERS, SEMANTIC_TEMPERATURE
 from cdcgen_jax.training.players import MAX_GRADIENT_NORM
 from cdcgen_jax.training.stage import Batches
 
@@ -88,7 +88,7 @@ class Aligner:
             real = players[f"C_{o}"](pixels[o], labels[o])
             fake, fooling = _scores_for_both(players[f"C_{o}"], translated, labels[d])
             adv = _log_real(real) + _log_real(-fake)
-            semantic = functional.cross_entropy(self.guide(translated), labels[d])
+            semantic = functional.cross_entropy(self.guide(translated) / SEMANTIC_TEMPERATURE, labels[d])
 
             of_flows = of_flows + weight * mle + config.semantic * semantic
             of_flows = (

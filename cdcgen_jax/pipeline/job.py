@@ -87,9 +87,8 @@ def evaluate(folder: RunFolder, domains: Domains, config: Config, full: bool = T
     results["health"] = _health(folder, domains, saved, bulk)
     results["seconds"] = round(time.monotonic() - began, 1)
     if devices.is_lead():
-        folder.report_file.unlink(
-            missing_ok=True
-        )  # Or a job killed here would leave an earlier one for good.
+        # Or a job killed here would leave an earlier report for good.
+        folder.report_file.unlink(missing_ok=True)
         files.write_json(folder.eval_file, results)
     _report_model(folder, domains, saved, bulk, results)
     devices.wait_for_hosts()
