@@ -14,7 +14,7 @@ from jaxtyping import Array
 LEVELS = 256
 MARGIN = 0.05
 END_WIDTH = 0.5
-MAX_LOG_SCALE = 2.0
+MAX_LOG_SCALE = 1.5
 
 
 def dequantise(images: Any, noise: Any = 0.5) -> Any:

@@ -25,19 +25,19 @@ def test_each_augmentation_acts_alone(name):
     assert np.abs(changed - IMAGES).max() > 0.05
 
 
-def steady_boost(shares, estimate, settled):
+def steady_boost(shares, estimate, trust):
     boost = np.zeros(len(shares), "f")
     for _ in range(300):
-        boost = guide.steer_shares(boost, np.array(shares), np.array(estimate), settled)
+        boost = guide.steer_shares(boost, np.array(shares), np.array(estimate), trust)
     return np.asarray(boost)
 
 
 def test_a_starving_class_is_helped_and_a_missing_one_is_not():
-    boost = steady_boost([0.7, 0.3, 0.0, 0.0], estimate=[0.45, 0.3, 0.23, 0.02], settled=1.0)
+    boost = steady_boost([0.7, 0.3, 0.0, 0.0], estimate=[0.45, 0.3, 0.23, 0.02], trust=1.0)
     np.testing.assert_allclose(boost, [0, 0, guide.MAX_BOOST, 0])
 
 
 def test_an_uneven_target_is_left_alone_in_the_end():
     shares = [0.5, 0.25, 0.15, 0.1]
-    assert steady_boost(shares, shares, settled=0.0)[2] > 0
-    np.testing.assert_array_equal(steady_boost(shares, shares, settled=1.0), 0)
+    assert steady_boost(shares, shares, trust=0.0)[2] > 0
+    np.testing.assert_array_equal(steady_boost(shares, shares, trust=1.0), 0)
