@@ -55,6 +55,9 @@ COLUMNS: dict[str, Column] = {
     "Encoder mismatch, after": number("health.encoder_mismatch.end", 1, 4),
     "Skipped updates": number("skipped", 1, 0),
     "Gap closed": gap_closed,
+    "Smallest class share": lambda seeds: (
+        f"{min(min(s['health']['class_shares'].values()) for s in seeds):.1%}"
+    ),
     "Verdict": lambda seeds: ", ".join(sorted({seed["health"]["verdict"] for seed in seeds})),
     "Lacking classes": lambda seeds: ", ".join(seeds[0]["health"]["lacking_classes"]) or "–",
     "Confidence": number("health.guide_confidence"),
@@ -84,9 +87,16 @@ def cells(runs: dict[str, list[dict]], columns: list[str]) -> list[list[str]]:
 def fill(page: str, groups: Groups) -> str:
     """`page` with its tables rewritten. A table with no finished run is left as it is."""
     main = groups.get("main", {}) | groups.get("quickstart", {})
+    every_quickstart = [
+        s for g in ("quickstart", "stability") for seeds in groups.get(g, {}).values() for s in seeds
+    ]
     tables = {
         "main": [list(row) for row in zip(*cells(main, EVERYTHING), strict=True)] if main else [],
         "paper": cells(groups.get("paper", {}), [*GENERATION, *TRANSLATION, "Cycle error, grey levels"]),
+        "stability": cells(
+            {"Quickstart": every_quickstart} if every_quickstart else {},
+            ["Seeds", "Skipped updates", "Verdict", "Confidence", "Smallest class share"],
+        ),
         "pairs": cells(groups.get("pairs", {}), [*LABELS, *GENERATION]),
         "health": cells(groups.get("pairs", {}), HEALTH),
         "ablation": cells(

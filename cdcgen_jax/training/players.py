@@ -38,13 +38,21 @@ def new_player(optimiser: optax.GradientTransformation, params: PyTree) -> Playe
     return Player(params, state, np.zeros((), np.int32), np.zeros((), np.int32))
 
 
+def _flatten(tree: PyTree) -> Array:
+    """The leaves end to end, written one by one: on a CPU, XLA fuses a long concatenation into a slow loop."""
+    flat, start = jnp.zeros(optax.tree.size(tree)), 0
+    for leaf in jax.tree.leaves(tree):
+        flat = jax.lax.dynamic_update_slice(flat, leaf.ravel(), (start,))
+        start += leaf.size
+    return flat
+
+
 def update(optimiser: optax.GradientTransformation, player: Player, gradients: PyTree) -> Player:
     """One clipped step down `gradients`. If they are not finite, the player stays as it is and counts it.
 
     The optimiser sees one flat vector, so it runs as a few long loops instead of hundreds of short ones.
     """
-    flat, unflatten = ravel_pytree(gradients)
-    flat = jax.lax.optimization_barrier(flat)
+    flat, unflatten = _flatten(gradients), ravel_pytree(gradients)[1]
     norm = jnp.sqrt(flat @ flat)
     finite = jnp.isfinite(norm)
     clipped = flat * (MAX_GRADIENT_NORM / jnp.maximum(norm, MAX_GRADIENT_NORM))

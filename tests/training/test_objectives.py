@@ -120,7 +120,13 @@ def test_updating_one_player_leaves_the_others_untouched():
 def test_stage_2_learns_the_classes_from_random_weights_on_an_easy_latent():
     """The untrained flow is little more than a logit, so three grey levels make three tight clusters."""
     config = configs.from_dict(
-        SETTINGS | {"condition.steps": 800, "condition.learning_rate": 3e-3, "condition.beta_cl": 1, "condition.width": 64}
+        SETTINGS
+        | {
+            "condition.steps": 800,
+            "condition.learning_rate": 3e-3,
+            "condition.beta_cl": 1,
+            "condition.width": 64,
+        }
     )
     rng, networks, labels = np.random.default_rng(0), build_networks(config, 3), np.arange(300) % 3
     images = (
