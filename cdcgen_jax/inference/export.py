@@ -1,6 +1,8 @@
 """An inference-only copy of a model, and a sampler that needs nothing but jax."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -44,7 +46,20 @@ def serialise_sampler(model: Model) -> bytes:
 
     shapes = (jax.export.symbolic_shape("count"), jnp.int32), ((), jnp.uint32), ((), jnp.float32)
     export = jax.export.export(jax.jit(sampler), platforms=("cpu", "cuda", "tpu"))
-    return bytes(export(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).serialize())
+    with _without_source_locations():
+        return bytes(export(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).serialize())
+
+
+@contextlib.contextmanager
+def _without_source_locations() -> Iterator[None]:
+    """JAX would store the path of every source file, and with it the user's home folder."""
+    setting = "jax_traceback_in_locations_limit"
+    before = jax.config.values[setting]
+    jax.config.update(setting, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(setting, before)
 
 
 def export_model(model: Model, out: str | Path, overwrite: bool = False) -> None:

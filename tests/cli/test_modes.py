@@ -83,6 +83,7 @@ def test_an_export_loads_and_its_sampler_needs_only_jax(run, tiny_run, tmp_path)
     )
     np.testing.assert_array_equal(exported.sample([0, 1, 2, 2, 1], seed=7), expected)
     assert exported.config.source == ""
+    assert b".py" not in (tmp_path / "model/sampler.jax").read_bytes()
     script = """
 import sys, pathlib, jax, numpy as np
 sampler = jax.export.deserialize(bytearray(pathlib.Path("model/sampler.jax").read_bytes()))
