@@ -104,7 +104,7 @@ def photos() -> tuple[Domain, Domain]:
         chosen = crops[tuple(rng.integers(size, size=len(images)) for size in crops.shape[:3])]
         return np.abs(chosen.transpose(0, 2, 3, 1) - images)
 
-    return half(builtin("mnist"), 0), restyle(half(builtin("mnist", 28), 1), blend)
+    return half(builtin("mnist"), 0), restyle(fewer(half(builtin("mnist", 28), 1), 3000), blend)
 
 
 def edges() -> tuple[Domain, Domain]:
