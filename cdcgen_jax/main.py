@@ -24,12 +24,8 @@ def run(arguments: list[str]) -> None:
     command = options.parse(arguments)
     flags = command.flags
     named = config_files.read_config(flags.config) if flags.config else None
-    name = (
-        Path(flags.config).stem
-        if flags.config
-        else "_".join(Path(str(x)).stem for x in (flags.source, flags.target))
-    )
-    flags.workdir = flags.workdir or os.path.join("runs", name)
+    named_after = [flags.config] if flags.config else [flags.source, flags.target]
+    flags.workdir = flags.workdir or os.path.join("runs", "_".join(Path(name).stem for name in named_after))
 
     from cdcgen_jax import api, devices, runtime
     from cdcgen_jax.run.folder import RunFolder
@@ -46,10 +42,10 @@ def run(arguments: list[str]) -> None:
         folder = RunFolder(flags.workdir)
         if flags.mode == "train":
             training_modes.train(flags, folder, named, command.settings)
+        elif flags.mode == "eval":
+            training_modes.evaluate(flags, folder, command.settings)
         else:
-            {"eval": training_modes.evaluate, "report": training_modes.report}[flags.mode](
-                flags, folder, command.settings
-            )
+            training_modes.report(flags, folder, command.settings)
     else:
         from cdcgen_jax.cli import inference_modes
 

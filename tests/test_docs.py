@@ -63,4 +63,6 @@ def test_the_reference_has_every_flag_and_every_default():
     assert set(re.findall(r"`--([a-z_]+)", text)) == FLAGS
     rows = re.findall(r"^\| (`[a-z_.`, ]+`) \| ?(\S*) \|", text.split("## Settings")[1], re.MULTILINE)
     documented = {key: default for keys, default in rows for key in re.findall(r"`(.*?)`", keys)}
-    assert documented == {key: "auto" if value == 0 else str(value) for key, value in SETTINGS.items()}
+    assert documented == {
+        key: "auto" if value == 0 and key != "seed" else str(value) for key, value in SETTINGS.items()
+    }

@@ -30,6 +30,8 @@ SELF_TRAINING = (0.2, 0.35)
 SETTLING = (0.4, 0.7)
 """The pull towards equal shares and the drastic augmentation fade out, and the threshold falls to its end."""
 FIRST_THRESHOLD = 0.9
+ABLE_TO_TEACH = (0.74, 0.8)
+"""With a mean confidence on the target under this span, self-training would only entrench mistakes."""
 AT_HOME = (0.88, 0.94)
 """As its mean confidence on the target rises through this span, the guide needs less and less help."""
 # Multiples of an equal share:
@@ -81,13 +83,15 @@ def guide_step(
     images = jnp.concatenate([source.images, target.images])
     keys = jnp.concatenate([source.keys, target.keys])
     pixels = augment(augmentation, keys, dequantise(images), 1 - settled * at_home)
+    able = _ramp(jnp.maximum(statistics["confidence"], statistics["early_confidence"]), ABLE_TO_TEACH)
+    self_weight = _ramp(done, SELF_TRAINING) * able
 
     def objective(params: PyTree) -> tuple[Scalar, Metrics]:
         on_source, on_target = jnp.split(guide.apply(params["guide"], pixels)[0], 2)
         loss = losses.class_loss(on_source, source.labels)
         self_loss = optax.softmax_cross_entropy(on_target, pseudo_labels).mean()
         metrics = {"loss": loss, "self_loss": self_loss, "confidence": confidence.mean()}
-        return loss + _ramp(done, SELF_TRAINING) * self_loss, metrics
+        return loss + self_weight * self_loss, metrics
 
     moved, metrics = players.descend({"guide": optimiser}, state.players, objective)
 
