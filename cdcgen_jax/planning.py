@@ -13,6 +13,7 @@ from cdcgen_jax.errors import UserError
 STEPS = {"guide": 4000, "align": 1600, "condition": 500, "eval": 2500}
 """On a CPU, for domains of at least `FULL_COUNT` images and ten classes."""
 FULL_COUNT = 7000
+MIN_COUNT = 10
 ACCELERATOR_EFFORT = 5
 SMALL_SIDE = 16
 
@@ -39,6 +40,12 @@ def choose_size(source: Shape, target: Shape) -> tuple[int, int]:
 
 def plan(requested: Config, source: ImageSet, target: ImageSet) -> Config:
     """`requested` with every "auto" value chosen."""
+    for images in (source, target):
+        if images.train_count < MIN_COUNT:
+            raise UserError(
+                f"{images.name} has {images.train_count} training images, and at least {MIN_COUNT} are needed. "
+                "Add more, or check that the path is that of the whole set."
+            )
     size = choose_size(source.native_shape, target.native_shape)
     size = size if requested.image_size == "auto" else configs.parse_size(requested.image_size)
     channels = requested.channels or max(source.native_shape[2], target.native_shape[2])

@@ -15,7 +15,6 @@ from cdcgen_jax.inference.export import export_model
 from cdcgen_jax.inference.model import Model
 from cdcgen_jax.run import files
 
-PART_VALUES = 2**22
 log = logging.getLogger("cdcgen")
 
 
@@ -68,7 +67,7 @@ def _read_input(flags: Any, model: Model, domain: str) -> tuple[int, Iterator[da
     class_names = model.class_names if flags.mode == "translate" else None
     whole = data.open_target(flags.input, data_options(flags), class_names).load_all(model.networks.shape)
     count = len(whole.images)
-    size = max(PART_VALUES // int(np.prod(model.saved.record.domains[domain].native_shape)), 1)
+    size = model.images_at_once(domain)
 
     def part(rows: slice) -> data.Split:
         labels = None if whole.labels is None else whole.labels[rows]

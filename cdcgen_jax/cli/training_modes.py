@@ -84,7 +84,8 @@ def _dry_run(config: Config, domains: data.Domains) -> None:
 
 def evaluate(flags: Any, folder: RunFolder, settings: dict[str, str]) -> None:
     stored = folder.read_record().config
-    config = configs.from_dict({"eval.steps": stored.eval.steps} | settings, stored)
+    config = configs.from_dict(settings, stored)
+    config = configs.from_dict({"eval.steps": config.eval.steps or stored.eval.steps}, config)
     log.info("%s", summary.table(job.evaluate(folder, _open(config, flags), config)))
     log.info("Wrote %s.", folder.eval_file)
 

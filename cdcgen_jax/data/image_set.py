@@ -117,7 +117,8 @@ def as_target(images: ImageSet, class_names: Sequence[str] | None) -> ImageSet:
     if foreign := [name for name in used_classes(images.labels, images.class_names) if name not in known]:
         reason = f"the source has no class {some(foreign)}"
     else:
-        reason = _unlabelled(images)
+        test_is_labelled = images.test_count and (images.labels[images.train_count :] != NO_LABEL).all()
+        reason = "" if test_is_labelled else _unlabelled(images)
     if reason:
         log.warning("%s is read as unlabelled: %s.", images.name, reason)
     return _with_classes(images, () if reason else class_names)

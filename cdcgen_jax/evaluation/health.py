@@ -49,9 +49,11 @@ def measure_health(
     images = target_images[spread_rows(len(target_images), IMAGES)]
     labels, confidence = bulk.predict(images, "target")
     samples = bulk.sample(labels, "target", seed=2)
-    shares = np.bincount(labels, minlength=len(class_names)) / len(labels)
+    counted = spread_rows(len(target_images), max(IMAGES, 50 * len(class_names)))
+    tallied = labels if len(counted) == len(labels) else bulk.predict(target_images[counted], "target")[0]
+    shares = np.bincount(tallied, minlength=len(class_names)) / len(tallied)
     # With only a few images a class, an empty one proves nothing.
-    lacking = (shares * len(shares) < LACKING) & (len(labels) >= 10 * len(shares))
+    lacking = (shares * len(shares) < LACKING) & (len(tallied) >= 10 * len(shares))
     health: dict[str, Any] = {
         "class_shares": dict(zip(class_names, shares.tolist(), strict=True)),
         "lacking_classes": [class_names[c] for c in np.flatnonzero(lacking).tolist()],

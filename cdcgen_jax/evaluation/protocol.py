@@ -148,9 +148,7 @@ def _label_accuracies(
 def _learner_accuracies(bulk: Bulk, learner: Learner, target: Splits, count: int) -> dict[str, float]:
     """The synthetic set is class-balanced over all classes, and no smaller than the real one."""
     labels = np.resize(np.arange(bulk.networks.classes), max(count, len(target.train.images)))
-    images = np.concatenate(
-        [bulk.sample(labels[p], "target", 3, 1.0, np.r_[p]) for p in bulk.parts(len(labels))]
-    )
+    images = bulk.sample(labels, "target", 3)
     sets = {"synthetic": Examples(images, labels)}
     if bulk.networks.guide:
         sets["pseudo_labels"] = Examples(target.train.images, bulk.predict(target.train.images, "target")[0])

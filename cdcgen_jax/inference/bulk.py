@@ -39,7 +39,8 @@ class Bulk:
         return self._map(_inverse, [FLOW_OF[domain]], latents)
 
     def translate(self, images: np.ndarray, to: str) -> np.ndarray:
-        return quantise(self.decode(self.encode(images, OTHER[to]), to))
+        latents = (self.encode(images[part], OTHER[to]) for part in self.parts(len(images)))
+        return np.concatenate([quantise(self.decode(part, to)) for part in latents])
 
     def cycle_error(self, images: np.ndarray) -> float:
         """The largest change, in grey levels, from source to target and back."""
@@ -53,7 +54,8 @@ class Bulk:
         Every image gets the same fixed noise, so a score depends on nothing but the image.
         """
         noise = np.random.default_rng(0).random(self.networks.shape, np.float32)
-        log_density = self._map(_forward, [FLOW_OF[domain]], dequantise(images, noise))[1]
+        pixels = (dequantise(images[part], noise) for part in self.parts(len(images)))
+        log_density = np.concatenate([self._map(_forward, [FLOW_OF[domain]], part)[1] for part in pixels])
         return log_density - np.float32(noise.size * math.log(LEVELS))
 
     def bits_per_dim(self, images: np.ndarray, domain: str) -> np.ndarray:
@@ -68,9 +70,20 @@ class Bulk:
         rows = labels.astype(np.int32), np.full(count, seed, np.uint32), places.astype(np.uint32)
         return self._map(_sample_latents, ["mixture", "E"], *rows, np.full(count, temperature, np.float32))
 
-    def sample(self, labels: np.ndarray, domain: str, seed: int, *options: Any) -> np.ndarray:
-        """Bytes. `options` are those of `sample_latents`."""
-        return quantise(self.decode(self.sample_latents(labels, seed, *options), domain))
+    def sample(
+        self,
+        labels: np.ndarray,
+        domain: str,
+        seed: int,
+        temperature: float = 1.0,
+        indices: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Bytes. The arguments are those of `sample_latents`."""
+        places = np.arange(len(labels)) if indices is None else indices
+        latents = (
+            self.sample_latents(labels[p], seed, temperature, places[p]) for p in self.parts(len(labels))
+        )
+        return np.concatenate([quantise(self.decode(part, domain)) for part in latents])
 
     def guide(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The guide's class probabilities and features."""

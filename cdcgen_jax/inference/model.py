@@ -1,5 +1,6 @@
 """The trained model as users hold it: NumPy in and out, class names, and each domain's own image size."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from cdcgen_jax.models.networks import Networks, build_networks
 from cdcgen_jax.run.model_file import SavedModel
 
 MAX_REDRAWS = 200
+PART_VALUES = 2**22
 
 
 class Model:
@@ -54,9 +56,7 @@ class Model:
             images = self._bulk.sample(labels, domain, seed, temperature, places)
             doubtful = np.arange(len(labels) if min_confidence else 0)
             for attempt in range(1, MAX_REDRAWS + 1) if len(doubtful) else ():
-                confidence = self._probabilities(images[doubtful], domain)[
-                    np.arange(len(doubtful)), labels[doubtful]
-                ]
+                confidence = self._confidence(images[doubtful], labels[doubtful], domain)
                 if not len(doubtful := doubtful[confidence < min_confidence]):
                     break
                 fresh_seed = int(np.random.SeedSequence([seed, attempt]).generate_state(1)[0])
@@ -68,7 +68,13 @@ class Model:
                     f"No sample of class {self.class_names[labels[doubtful[0]]]!r} reached a confidence of "
                     f"{min_confidence} in {MAX_REDRAWS} draws. Lower min_confidence, or leave that class out."
                 )
-            yield data.Split(self._native(images, domain), labels)
+            size = self.images_at_once(domain)
+            for rows in (slice(first, first + size) for first in range(0, max(len(labels), 1), size)):
+                yield data.Split(self._native(images[rows], domain), labels[rows])
+
+    def images_at_once(self, domain: str) -> int:
+        """How many images of the domain's own size, which may be that of a photo, to hold in memory."""
+        return max(PART_VALUES // math.prod(self.saved.record.domains[domain].native_shape), 1)
 
     def translate(self, images: ArrayLike, to: str = "target") -> np.ndarray:
         """Images of the other domain, restyled as `to`."""
@@ -122,6 +128,12 @@ class Model:
 
     def _native(self, images: np.ndarray, domain: str) -> np.ndarray:
         return data.conform(images, self.saved.record.domains[domain].native_shape)
+
+    def _confidence(self, samples: np.ndarray, labels: np.ndarray, domain: str) -> np.ndarray:
+        """The probability of each sample's class, once it has been to the domain's own size and back."""
+        batches = np.split(samples, range(0, len(samples), self.images_at_once(domain))[1:])
+        delivered = [data.conform(self._native(batch, domain), self.networks.shape) for batch in batches]
+        return self._probabilities(np.concatenate(delivered), domain)[np.arange(len(labels)), labels]
 
     def _probabilities(self, images: np.ndarray, domain: str) -> np.ndarray:
         if not (self.networks.guide or "C_q" in self.weights):

@@ -8,6 +8,7 @@ from cdcgen_jax.models import framing, layers
 from cdcgen_jax.models.layers import Images, Logits
 
 Features = Float[Array, "batch features"]
+TONE_GAIN = 4.0
 
 
 def standardise(images: Images) -> Images:
@@ -24,13 +25,14 @@ def light_on_dark(centred: Images) -> Images:
 class Guide(layers.Network):
     """Strided convolutions on standardised images.
 
-    What the augmentation may vary, the guide also takes out before it looks: framing, and polarity.
+    What the augmentation may vary, the guide also takes out before it looks: framing, polarity and mean colour.
     """
 
     classes: int
     width: int
     reframes: bool
     ignores_polarity: bool
+    ignores_tone: bool
     dtype: str = "float32"
 
     @property
@@ -46,7 +48,10 @@ class Guide(layers.Network):
             x = nn.relu(layers.conv(x, self.width, 3, 2, self.dtype))
         x = nn.relu(layers.conv(x, 2 * self.width, 3, 2, self.dtype))
         x = nn.relu(layers.conv(x, 2 * self.width, 3, 1, self.dtype))
-        features = nn.relu(nn.LayerNorm()(layers.dense(layers.flatten(x), self.features, self.dtype)))
+        x = layers.dense(layers.flatten(x), self.features, self.dtype)
+        if not self.ignores_tone:
+            x += layers.dense(TONE_GAIN * (images.mean((1, 2)) - 0.5), self.features, self.dtype)
+        features = nn.relu(nn.LayerNorm()(x))
         return layers.dense(features, self.classes, name=layers.HEAD), features
 
 

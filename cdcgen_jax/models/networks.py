@@ -29,7 +29,12 @@ class Networks:
 def build_guide(config: Config, classes: int, dtype: str = "float32") -> Guide:
     augment = config.augment
     return Guide(
-        classes, config.guide.width, augment.zoom > 0 and augment.shift > 0, augment.polarity > 0, dtype
+        classes,
+        config.guide.width,
+        reframes=augment.zoom > 0 and augment.shift > 0,
+        ignores_polarity=augment.polarity > 0,
+        ignores_tone=augment.polarity > 0 and augment.colour > 0,
+        dtype=dtype,
     )
 
 

@@ -7,12 +7,14 @@ import numpy as np
 from jaxtyping import PyTree
 
 from cdcgen_jax.config import ConditionConfig
+from cdcgen_jax.evaluation.health import LACKING
 from cdcgen_jax.inference.bulk import Bulk
 from cdcgen_jax.training import moments
 from cdcgen_jax.training.stage import Examples
 
 ENOUGH = 40
-"""A class with fewer confident target images than this is scarce, and borrows source latents."""
+"""A class with fewer confident target images than this is scarce, and borrows source latents.
+So is one that the target seems to lack, whose few images are probably mistakes."""
 CONFIDENT = 0.9
 
 
@@ -24,7 +26,8 @@ class Imitated(NamedTuple):
     def scarce(self, classes: int) -> np.ndarray:
         if self.target is None:
             return np.ones(classes, bool)
-        return np.bincount(self.target.labels[self.target.rows], minlength=classes) < ENOUGH
+        counts = np.bincount(self.target.labels[self.target.rows], minlength=classes)
+        return counts < max(ENOUGH, LACKING * counts.mean())
 
 
 def confident_examples(target: Examples, confidence: np.ndarray) -> Examples:
@@ -54,7 +57,7 @@ def start_mixture(
         if imitated.target is None:
             return encoded(imitated.source, "source", c, count)
         own = encoded(imitated.target, "target", c, count)
-        borrowed = min(count, 4 * ENOUGH) if scarce[c] else 0
+        borrowed = min(count, 4 * max(ENOUGH, len(own))) if scarce[c] else 0
         return np.concatenate([own, encoded(imitated.source, "source", c, borrowed)]) if borrowed else own
 
     components = 1 if most else config.components

@@ -1,6 +1,7 @@
 """Training, evaluating and reporting a run. The command line and `fit` both come through here."""
 
 import contextlib
+import hashlib
 import logging
 import time
 from typing import Any
@@ -41,7 +42,7 @@ def train(folder: RunFolder, requested: Config, domains: Domains, init_from: str
             files.write_json(folder.record_file, record.to_json())
         log.info("%s", planning.describe(record.config))
         finished, evaluated, reported = devices.from_lead(
-            [_is_finished(folder), folder.eval_file.exists(), folder.report_file.exists()]
+            [_is_finished(folder), _is_evaluated(folder, domains, record.config), folder.report_file.exists()]
         )
         if finished:
             log.info("This run has finished training. To train longer, start a new one with --init_from.")
@@ -57,6 +58,18 @@ def train(folder: RunFolder, requested: Config, domains: Domains, init_from: str
 def _is_finished(folder: RunFolder) -> bool:
     with contextlib.suppress(UserError):  # A damaged model is written again from the last checkpoint.
         return folder.model_file.exists() and read_model(folder.model_file).finished
+    return False
+
+
+def _evaluation_basis(domains: Domains, config: Config) -> str:
+    """Changes with the evaluation's settings, the target's labels or the size of a test split."""
+    facts = repr((config.eval, domains.source.test_count, domains.target.test_count)).encode()
+    return hashlib.sha256(facts + domains.target.labels.tobytes()).hexdigest()[:16]
+
+
+def _is_evaluated(folder: RunFolder, domains: Domains, config: Config) -> bool:
+    with contextlib.suppress(UserError):  # A damaged file is written again.
+        return (folder.read_eval() or {}).get("basis") == _evaluation_basis(domains, config)
     return False
 
 
@@ -85,6 +98,7 @@ def evaluate(folder: RunFolder, domains: Domains, config: Config, full: bool = T
         raise UserError(f"{folder.path} has not finished training. Finish it first, or use --mode=report.")
     results = protocol.evaluate(bulk, config, domains) if full else {}
     results["health"] = _health(folder, domains, saved, bulk)
+    results["basis"] = _evaluation_basis(domains, config)
     results["seconds"] = round(time.monotonic() - began, 1)
     if devices.is_lead():
         # Or a job killed here would leave an earlier report for good.

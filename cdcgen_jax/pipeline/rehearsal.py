@@ -60,7 +60,9 @@ def matrix_product_rate(dtype: str) -> float:
 
 def expected_seconds(config: Config, stages: list[Stage]) -> float:
     """A rough time for training, from its operations and this machine's speed."""
-    operations = sum(stage.steps * step_operations(stage, config.batch_size) for stage in stages)
+    operations = sum(
+        stage.steps * step_operations(stage, config.batch_size) for stage in stages if stage.steps
+    )
     rate = matrix_product_rate(planning.training_dtype(config)) * (
         1 if planning.on_cpu() else jax.device_count()
     )

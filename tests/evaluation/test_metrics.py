@@ -1,8 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.linalg
 
 from cdcgen_jax import data
+from cdcgen_jax.data.classes import NO_LABEL
 from cdcgen_jax.evaluation import health, metrics, protocol, summary
 
 RNG = np.random.default_rng(0)
@@ -58,3 +61,16 @@ def test_the_worst_measure_decides_the_verdict(measures, expected):
 
 def test_a_lacking_class_is_named():
     assert "seven" in summary.verdict_text({"verdict": "good", "reasons": [], "lacking_classes": ["seven"]})
+
+
+def test_labels_on_the_test_split_alone_are_enough():
+    images, labels = np.zeros((40, 8, 8), np.uint8), np.arange(40) % 2
+    whole = data.from_arrays(images, labels, test_images=images, test_labels=labels)
+    partly = dataclasses.replace(whole, labels=np.concatenate([np.full(40, NO_LABEL), labels]))
+    splits = protocol.evaluation_splits(data.as_target(partly, ("0", "1")), (8, 8, 1))
+    assert (splits.labelled, splits.unseen, len(splits.train.labels), len(splits.test.labels)) == (
+        True,
+        True,
+        20,
+        20,
+    )

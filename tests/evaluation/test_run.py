@@ -1,6 +1,7 @@
 """A short run on real digits."""
 
 import json
+import shutil
 
 import jax
 import numpy as np
@@ -60,3 +61,28 @@ def test_the_published_objective_trains_a_colour_pair_of_unlike_sizes():
     assert model.sample([1, 21]).shape == (2, 8, 13, 3)
     assert model.translate(colour[:2], to="source").shape == (2, 8, 8, 1)
     assert (model.predict(source, domain="source") == labels * 10 + 1).mean() > 0.7
+
+
+def test_a_few_images_are_enough_and_too_few_are_refused(tmp_path):
+    source, labels, target, target_labels = tiny.domains()
+    with pytest.raises(cdcgen_jax.UserError, match="3 training images, and at least 10"):
+        cdcgen_jax.fit(source, labels, target[:3])
+    few = {"target_labels": target_labels[:10], "config": tiny.SETTINGS, "workdir": tmp_path}
+    cdcgen_jax.fit(source[:30], labels[:30], target[:10], **few)
+    assert json.loads((tmp_path / "eval.json").read_text())["source_conditional_accuracy"] > 0.8
+
+
+def test_a_rerun_evaluates_new_labels_and_warns_of_a_bad_verdict(tiny_run, tmp_path, caplog, monkeypatch):
+    source, labels, target, target_labels = tiny.domains()
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    monkeypatch.setitem(health.LIMITS, "diversity", (9, 9, "made to fail"))
+    swapped = {"class_names": tiny.CLASS_NAMES, "target_labels": (target_labels + 1) % 3}
+    cdcgen_jax.fit(source, labels, target, workdir=run, **swapped)
+    assert json.loads((run / "eval.json").read_text())["label_accuracy"]["guide"] < 0.2
+    assert "made to fail" in caplog.text
+
+
+def test_names_for_labels_that_are_no_indices_are_refused():
+    source, labels, target, _ = tiny.domains()
+    with pytest.raises(cdcgen_jax.UserError, match="from 0 to 2"):
+        cdcgen_jax.fit(source, labels + 1, target, class_names=tiny.CLASS_NAMES)

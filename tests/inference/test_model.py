@@ -1,3 +1,4 @@
+import dataclasses
 import logging
 import subprocess
 import sys
@@ -131,3 +132,11 @@ from cdcgen_jax import fit, load
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_large_images_are_made_a_few_at_a_time(model):
+    record = model.saved.record
+    photos = {"target": dataclasses.replace(record.domains["target"], native_shape=(1000, 1500, 3))}
+    large = cdcgen_jax.Model(model.saved._replace(record=dataclasses.replace(record, domains=photos)))
+    parts = large.sample_parts(np.arange(3), 3, seed=0, domain="target", temperature=1, min_confidence=0)
+    assert [part.images.shape for part in parts] == [(1, 1000, 1500, 3)] * 3

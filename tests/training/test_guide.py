@@ -4,7 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from cdcgen_jax.config import AugmentConfig
+from cdcgen_jax.config import AugmentConfig, from_dict
+from cdcgen_jax.models import layers
+from cdcgen_jax.models.networks import build_guide
 from cdcgen_jax.training import guide
 from cdcgen_jax.training.augment import augment
 
@@ -41,3 +43,13 @@ def test_an_uneven_target_is_left_alone_in_the_end():
     shares = [0.5, 0.25, 0.15, 0.1]
     assert steady_boost(shares, shares, trust=0.0)[2] > 0
     np.testing.assert_array_equal(steady_boost(shares, shares, trust=1.0), 0)
+
+
+@pytest.mark.parametrize("colour", [0.0, 0.5])
+def test_the_guide_sees_mean_colour_only_where_colour_is_not_varied(colour):
+    network = build_guide(from_dict({"guide.width": 4, "augment.colour": colour}), 2)
+    params = layers.initialise(network, np.random.default_rng(0), IMAGES)
+    plain, tinted = (
+        jax.jit(network.apply)(params, IMAGES / 2 + np.float32([red, 0, 0]))[0] for red in (0, 0.4)
+    )
+    assert (np.abs(plain - tinted).max() > 0.01) == (colour == 0)
