@@ -68,9 +68,5 @@ def test_labels_on_the_test_split_alone_are_enough():
     whole = data.from_arrays(images, labels, test_images=images, test_labels=labels)
     partly = dataclasses.replace(whole, labels=np.concatenate([np.full(40, NO_LABEL), labels]))
     splits = protocol.evaluation_splits(data.as_target(partly, ("0", "1")), (8, 8, 1))
-    assert (splits.labelled, splits.unseen, len(splits.train.labels), len(splits.test.labels)) == (
-        True,
-        True,
-        20,
-        20,
-    )
+    assert splits.labelled and splits.unseen
+    assert len(splits.train.labels) == len(splits.test.labels) == 20

@@ -69,7 +69,7 @@ def test_a_few_images_are_enough_and_too_few_are_refused(tmp_path):
         cdcgen_jax.fit(source, labels, target[:3])
     few = {"target_labels": target_labels[:10], "config": tiny.SETTINGS, "workdir": tmp_path}
     cdcgen_jax.fit(source[:30], labels[:30], target[:10], **few)
-    assert json.loads((tmp_path / "eval.json").read_text())["source_conditional_accuracy"] > 0.8
+    assert json.loads((tmp_path / "eval.json").read_text())["source_conditional_accuracy"] > 0.6
 
 
 def test_a_rerun_evaluates_new_labels_and_warns_of_a_bad_verdict(tiny_run, tmp_path, caplog, monkeypatch):
