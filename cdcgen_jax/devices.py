@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import operator
 import os
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -16,6 +18,9 @@ from cdcgen_jax.errors import UserError
 AXIS = "devices"
 LOOPBACK = "127.0.0.1"
 LEAVING_SECONDS = 10
+MAX_THREADS = 8
+
+Result = TypeVar("Result")
 
 joined = False
 """Whether this process is one of a job's several."""
@@ -91,7 +96,6 @@ def mean_over_devices(tree: Any) -> Any:
     return jax.lax.pmean(tree, AXIS) if jax.device_count() > 1 else tree
 
 
-@functools.lru_cache(maxsize=8)
 def compile_step(step: Callable[..., Any]) -> Callable[..., Any]:
     """`step(state, frozen, batch)` jitted on one device or pmapped on several, with its state donated."""
     if jax.device_count() == 1:
@@ -152,10 +156,22 @@ def from_lead(tree: Any) -> Any:
     return jax.tree.map(np.asarray, multihost_utils.broadcast_one_to_all(tree))
 
 
+def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """The results of independent tasks, each in a thread, which JAX gives its own queue of computations.
+
+    Small networks keep the cores far busier this way than by splitting each operation. With several devices the
+    tasks take turns, since collectives must be launched in one order.
+    """
+    if jax.device_count() > 1 or len(tasks) == 1:
+        return [task() for task in tasks]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as threads:
+        return list(threads.map(operator.call, tasks))
+
+
 def rows_per_call(values_per_row: int) -> int:
     """How many images bulk work takes at once on all devices: always the same, so it compiles only once."""
-    budget = 2**16 if jax.default_backend() == "cpu" else 2**22
-    return int(np.clip(budget // values_per_row, 16, 256 if budget == 2**16 else 1024)) * jax.device_count()
+    budget, most = (2**17, 512) if jax.default_backend() == "cpu" else (2**22, 1024)
+    return int(np.clip(budget // values_per_row, 16, most)) * jax.device_count()
 
 
 def map_rows(function: Callable[..., Any], static: Any, weights: Any, size: int, *arrays: Any) -> Any:
@@ -166,20 +182,14 @@ def map_rows(function: Callable[..., Any], static: Any, weights: Any, size: int,
     """
     compiled, count = _compile_bulk(function), len(arrays[0])
 
-    def start(first: int) -> Any:
-        blocks = (np.asarray(array[first : first + size]) for array in arrays)
-        padded = (np.pad(x, [(0, size - len(x))] + [(0, 0)] * (x.ndim - 1)) for x in blocks)
-        return compiled(static, weights, *map(host_share, padded))
+    def block(first: int) -> Any:
+        parts = (np.asarray(array[first : first + size]) for array in arrays)
+        padded = (np.pad(x, [(0, size - len(x))] + [(0, 0)] * (x.ndim - 1)) for x in parts)
+        results = compiled(static, weights, *map(host_share, padded))
+        return jax.tree.map(lambda x: _gather(x)[: count - first], results)
 
-    running = start(0)
-    results = jax.tree.map(
-        lambda x: np.empty((count, *x.shape[1 + (jax.device_count() > 1) :]), x.dtype), running
-    )
-    for first in range(0, count, size):
-        done, running = running, start(first + size) if first + size < count else None
-        for result, block in zip(jax.tree.leaves(results), jax.tree.leaves(done), strict=True):
-            result[first : first + size] = _gather(block)[: count - first]
-    return results
+    blocks = side_by_side([functools.partial(block, first) for first in range(0, max(count, 1), size)])
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
 @functools.cache

@@ -8,17 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmarks.peer.augment import DRAWS, vary
 from benchmarks.peer.classifiers import Critic, Guide
 from benchmarks.peer.flow import Flow
 from benchmarks.peer.layers import Weights, compiled_if
-from cdcgen_jax.config import AlignConfig
+from cdcgen_jax.config import AlignConfig, AugmentConfig
 from cdcgen_jax.models.bijectors import LEVELS
 from cdcgen_jax.models.networks import Networks
-from cdcgen_jax.training.align import FLOWS, PLAYERS, SEMANTIC_TEMPERATURE
+from cdcgen_jax.training.align import FLOWS, PLAYERS, SEMANTIC_TEMPERATURE, VARY_EVERY
+from cdcgen_jax.training.augment import mild
 from cdcgen_jax.training.players import MAX_GRADIENT_NORM
 from cdcgen_jax.training.stage import Batches
 
 Tensors = dict[str, Tensor]
+Arrays = dict[str, np.ndarray]
 
 
 def _rate_factor(steps: int, step: int) -> float:
@@ -47,10 +50,17 @@ def _scores_for_both(critic: nn.Module, fakes: Tensor, labels: Tensor) -> tuple[
 
 class Aligner:
     def __init__(
-        self, networks: Networks, config: AlignConfig, weights: Weights, device: str, compiled: bool
+        self,
+        networks: Networks,
+        config: AlignConfig,
+        augmentation: AugmentConfig,
+        weights: Weights,
+        device: str,
+        compiled: bool,
     ) -> None:
         assert networks.guide
         self.config, self.device, self.compiled, self.steps_done = config, device, compiled, 0
+        self.variation = mild(augmentation)
         self.bfloat16 = networks.flow.dtype == "bfloat16"
         self.guide = Guide(weights["guide"], networks.guide, networks.shape).requires_grad_(False).to(device)
         self.players = nn.ModuleDict(
@@ -68,7 +78,9 @@ class Aligner:
             self.schedules[name] = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
         self.losses = compiled_if(compiled, self._losses, device)
 
-    def _losses(self, images: Tensors, noise: Tensors, labels: Tensors) -> tuple[Tensor, Tensor, Tensors]:
+    def _losses(
+        self, images: Tensors, noise: Tensors, draws: Tensors, labels: Tensors
+    ) -> tuple[Tensor, Tensor, Tensors]:
         """What the flows descend, what the critics descend, and the terms."""
         config, players, of_flows, of_critics, terms = self.config, self.players, 0.0, 0.0, {}
         pixels = {d: (images[d] + noise[d]) / LEVELS for d in "st"}
@@ -77,18 +89,23 @@ class Aligner:
             ("t", "s", -1, config.lambda_t, config.gamma_t),
         ):
             log_dets: list[Tensor] = []
-            latents = players[f"F_{d}"](pixels[d], log_dets)
-            log_det = torch.stack(log_dets).sum() / latents.numel()
+            count, varied = len(pixels[d]), vary(self.variation, draws[d], pixels[d][::VARY_EVERY])
+            all_latents = players[f"F_{d}"](torch.cat([pixels[d], varied]), log_dets)
+            all_translated = players[f"F_{o}"].inverse(all_latents)
+            latents, translated = all_latents[:count], all_translated[:count]
+            log_det = torch.stack(log_dets)[:, :count].sum() / latents.numel()
             mle = (latents.square().mean() + math.log(2 * math.pi)) / 2 - log_det
 
             domain, confusing = _scores_for_both(players["C_DAL"], latents, labels[d])
             dal = _log_real(sign * domain)
 
-            translated = players[f"F_{o}"].inverse(latents)
             real = players[f"C_{o}"](pixels[o], labels[o])
             fake, fooling = _scores_for_both(players[f"C_{o}"], translated, labels[d])
             adv = _log_real(real) + _log_real(-fake)
-            semantic = functional.cross_entropy(self.guide(translated) / SEMANTIC_TEMPERATURE, labels[d])
+            semantic = functional.cross_entropy(
+                self.guide(all_translated) / SEMANTIC_TEMPERATURE,
+                torch.cat([labels[d], labels[d][::VARY_EVERY]]),
+            )
 
             of_flows = of_flows + weight * mle + config.semantic * semantic
             of_flows = (
@@ -98,16 +115,18 @@ class Aligner:
             terms |= {f"mle_{d}": mle, f"dal_{d}": dal, f"adv_{o}": adv, f"semantic_{o}": semantic}
         return of_flows, of_critics, {name: term.detach() for name, term in terms.items()}
 
-    def step(self, batches: Batches, noise: dict[str, np.ndarray] | None = None) -> Tensors:
-        """Moves all five players and returns the losses. The dequantisation noise is drawn unless given."""
+    def step(self, batches: Batches, noise: Arrays | None = None, draws: Arrays | None = None) -> Tensors:
+        """Moves all five players and returns the losses. Random numbers are drawn unless given."""
         place = functools.partial(torch.as_tensor, device=self.device)
         images = {d: place(batch.images) for d, batch in batches.items()}
         labels = {d: place(batch.labels, dtype=torch.int64) for d, batch in batches.items()}
         uniform = {
             d: place(noise[d]) if noise else torch.rand(images[d].shape, device=self.device) for d in images
         }
+        shape = len(images["s"][::VARY_EVERY]), DRAWS
+        chances = {d: place(draws[d]) if draws else torch.rand(shape, device=self.device) for d in images}
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
-            of_flows, of_critics, terms = self.losses(images, uniform, labels)
+            of_flows, of_critics, terms = self.losses(images, uniform, chances, labels)
         if self.compiled:
             (of_flows + of_critics).backward()
         else:

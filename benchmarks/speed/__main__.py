@@ -10,6 +10,7 @@
   eval        the whole process of --mode=eval, once
   files       writing and loading folders of PNGs
   quickstart  the whole quickstart with empty caches, once
+  quality     class kept on MNIST to USPS against the time since launch; it downloads both sets
 
 Rows are merged into --out as they are measured, and its tables are printed. --parts= only prints them.
 """
@@ -27,13 +28,13 @@ from typing import Any
 
 import jax
 
-from benchmarks.speed import api, overhead, processes, results, steps
+from benchmarks.speed import api, first_quality, overhead, processes, results, steps
 from benchmarks.speed.results import Row
 from benchmarks.speed.workload import Workload
 from cdcgen_jax import UserError, planning, runtime
 from cdcgen_jax.run import record
 
-PARTS = ("peer", "steps", "api", "overhead", "cli", "eval", "files", "quickstart")
+PARTS = ("peer", "steps", "api", "overhead", "cli", "eval", "files", "quickstart", "quality")
 
 
 def _several(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
@@ -109,7 +110,12 @@ def measurements(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[s
 
     in_process = {"peer": _peer, "steps": steps.measure, "api": api.measure, "overhead": overhead.measure}
     on_a_run = {"cli": processes.inference, "eval": processes.evaluation}
-    on_their_own = {"cli": processes.start_up, "files": processes.folders, "quickstart": processes.quickstart}
+    on_their_own = {
+        "cli": processes.start_up,
+        "files": processes.folders,
+        "quickstart": processes.quickstart,
+        "quality": first_quality.measure,
+    }
     for part in parts:
         if part in on_their_own:
             yield part, on_their_own[part](options)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.peer.align import Aligner
+from benchmarks.peer.augment import DRAWS
 from benchmarks.peer.inference import Generator
 from benchmarks.peer.layers import match_arithmetic
 from benchmarks.speed import timing
@@ -58,17 +59,21 @@ def _alignment(workload: Workload, batch_size: int, device: str, options: Namesp
     )
     networks, weights = build_networks(config, workload.classes, dtype), params | {"guide": guide}
     peers = {
-        mode: Aligner(networks, config.align, weights, device, mode == "compiled") for mode in options.modes
+        mode: Aligner(networks, config.align, config.augment, weights, device, mode == "compiled")
+        for mode in options.modes
     }
 
     (state, frozen), worst = devices.replicate((start, guide)), 0.0
+    our_step = devices.compile_step(stage.step)
     for step in range(CHECKED_STEPS):
         batches = draw_batches(stage, 0, batch_size, step)
-        state, metrics = devices.compile_step(stage.step)(state, frozen, batches)
+        state, metrics = our_step(state, frozen, batches)
         losses = {name: float(value) for name, value in metrics.items() if not name.startswith("accuracy")}
         noise = {d: np.array(align.noisy_pixels(b)) * LEVELS - b.images for d, b in batches.items()}
+        uniform = jax.vmap(lambda key: jax.random.uniform(key, (DRAWS,)))
+        draws = {d: np.array(uniform(b.keys[:: align.VARY_EVERY])) for d, b in batches.items()}
         for mode, peer in peers.items():
-            theirs = peer.step(batches, noise)
+            theirs = peer.step(batches, noise, draws)
             for name in losses | theirs:
                 ours = losses.get(name, np.nan)
                 difference = abs(float(theirs.get(name, np.nan)) - ours) / max(abs(ours), 1)

@@ -52,6 +52,10 @@ def python(*arguments: str, expected: int = 0, **environment: str) -> Finished:
     return Finished(seconds, peak, output)
 
 
+def setting_flags(options: Namespace) -> list[str]:
+    return [f"--config.{key}={value}" for key, value in options.settings.items()]
+
+
 def _repeated(arguments: list[str], options: Namespace, expected: int = 0) -> dict[str, float]:
     """The median of the calls after the first, which fills the caches."""
     first, *later = (python(*CDCGEN, *arguments, expected=expected) for _ in range(1 + options.repeats))
@@ -101,8 +105,7 @@ def evaluation(run: Path, options: Namespace) -> Iterator[Row]:
 def quickstart(options: Namespace) -> Iterator[Row]:
     """Training, evaluation and the report, with no data, judge or compiled code in any cache."""
     with tempfile.TemporaryDirectory() as scratch:
-        flags = [f"--workdir={scratch}/run", f"--data_dir={scratch}/data"]
-        flags += [f"--config.{key}={value}" for key, value in options.settings.items()]
+        flags = [f"--workdir={scratch}/run", f"--data_dir={scratch}/data", *setting_flags(options)]
         finished = python(
             *CDCGEN, "--config=quickstart", *flags, JAX_COMPILATION_CACHE_DIR=f"{scratch}/compiled"
         )

@@ -1,6 +1,5 @@
 """Every stage's bare step, and its share of the machine's matrix-product rate."""
 
-import functools
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -20,12 +19,10 @@ class BareSteps:
     """One dispatch of a stage's step, compiled as the loop compiles it, on batches that are already drawn."""
 
     def __init__(self, stage: Stage, batch_size: int) -> None:
-        self.batches = [draw_batches(stage, 0, batch_size, step) for step in range(loop.steps_per_dispatch())]
-        step, self._input = stage.step, self.batches[0]
-        if len(self.batches) > 1:
-            step, axis = functools.partial(loop._scan, step), int(jax.device_count() > 1)
-            self._input = jax.tree.map(lambda *rows: np.stack(rows, axis), *self.batches)
-        self._step = devices.compile_step(step)
+        steps = range(loop.steps_per_dispatch())
+        self.batches = [draw_batches(stage, 0, batch_size, step) for step in steps]
+        [self._input] = loop.draw_dispatches(stage, 0, batch_size, steps)
+        self._step = loop.compile_dispatch(stage.step, len(steps))
         self._state, self._frozen = devices.replicate((stage.start(np.random.default_rng(0)), stage.frozen))
 
     def __call__(self, dispatches: int = 1) -> None:
@@ -49,7 +46,7 @@ def measure(workload: Workload, options: Namespace) -> Iterator[Row]:
             first, before = timing.once(steps), rate()
             dispatch = timing.typical(steps, options.seconds)
             limit, seconds = (before + rate()) / 2, dispatch / len(steps.batches)
-            operations = rehearsal.step_operations(stage, batch_size)
+            operations = rehearsal.step_operations(stage, batch_size, exact=True)
             figures = {
                 "Share of the rate, %": 100 * operations / seconds / limit,
                 "Step, ms": 1e3 * seconds,

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cdcgen_jax.evaluation import metrics
-from cdcgen_jax.inference.bulk import Bulk, classify
+from cdcgen_jax.inference.bulk import Bulk
+from cdcgen_jax.inference.classifier import Classifier
 
 IMAGES = 3000
 LACKING = 0.1
@@ -62,7 +63,7 @@ def measure_health(
     real, generated = (x.reshape(len(x), -1).astype(np.float32) / 255 for x in (images, samples))
     if bulk.networks.guide:
         (sample_classes, generated), real = bulk.guide(samples), bulk.guide(images)[1]
-        early = classify(bulk.networks.guide, bulk.weights["early_guide"], images)[0]
+        early = Classifier(bulk.networks.guide, bulk.weights["early_guide"])(images)[0]
         health |= {
             "guide_confidence": float(confidence.mean()),
             "early_confidence": float(early.max(-1).mean()),

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from cdcgen_jax.config import AugmentConfig
-from cdcgen_jax.inference.bulk import classify
+from cdcgen_jax.inference.classifier import Classifier
 from cdcgen_jax.models import classifiers, framing
 from cdcgen_jax.models.layers import Network
 from cdcgen_jax.run import files, trees
@@ -28,21 +28,6 @@ BATCH_SIZE = 64
 
 
 @dataclass(frozen=True)
-class Classifier:
-    network: Network
-    params: PyTree
-
-    def predict(self, images: np.ndarray) -> np.ndarray:
-        return classify(self.network, self.params, images)[0].argmax(-1)
-
-    def features(self, images: np.ndarray) -> np.ndarray:
-        return classify(self.network, self.params, images)[1]
-
-    def accuracy(self, images: np.ndarray, labels: np.ndarray) -> float:
-        return float((self.predict(images) == labels).mean())
-
-
-@dataclass(frozen=True)
 class Learner:
     """A recipe. It has one fixed seed, so every run on the same data faces the same judge."""
 
@@ -50,25 +35,25 @@ class Learner:
     steps: int
     augmentation: AugmentConfig = LIGHT_AUGMENTATION
 
-    def fit(self, name: str, examples: Examples) -> Classifier:
-        recipe = self.network, self.augmentation, LEARNING_RATE, self.steps
-        stage = supervised.supervised_stage("learner", *recipe, examples)
-        batch_size = -(-BATCH_SIZE // jax.device_count()) * jax.device_count()
-        with progress(name, 0, self.steps) as show:
-            for pause in run_stage(stage, stage.start(stage_rng(0, stage.name)), 0, batch_size):
-                show(pause.step, pause.metrics)
-        return Classifier(self.network, pause.state().players["classifier"].params)
-
-    def fit_once(self, name: str, examples: Examples, cache_dir: Path) -> Classifier:
-        """`fit`, remembered on disk under a digest of the data, the recipe and the code that applies it."""
-        if jax.process_count() > 1:  # Hosts train together, and might not all have it.
-            return self.fit(name, examples)
+    def fit(self, name: str, examples: Examples, cache_dir: Path | None) -> Classifier:
+        """With a `cache_dir`, it is kept there under a digest of the data, the recipe and the code."""
+        if cache_dir is None or jax.process_count() > 1:  # Hosts train together, and might not all have it.
+            return Classifier(self.network, self._train(name, examples))
         code = [inspect.getsource(module) for module in (classifiers, framing, augment, players, supervised)]
         digest = hashlib.sha256(repr((self, LEARNING_RATE, BATCH_SIZE, code, examples.images.shape)).encode())
         for array in (examples.images, examples.labels, examples.rows):
             digest.update(np.ascontiguousarray(array).data)
         path = files.as_path(cache_dir) / "judges" / f"{digest.hexdigest()[:32]}.npz"
         if not path.exists():
-            files.write_whole(path, trees.to_npz(self.fit(name, examples).params))
+            files.write_whole(path, trees.to_npz(self._train(name, examples)))
         with files.reading(path, "Delete it."):
             return Classifier(self.network, trees.from_npz(path.read_bytes()))
+
+    def _train(self, name: str, examples: Examples) -> PyTree:
+        recipe = self.network, self.augmentation, LEARNING_RATE, self.steps
+        stage = supervised.supervised_stage("learner", *recipe, examples)
+        batch_size = -(-BATCH_SIZE // jax.device_count()) * jax.device_count()
+        with progress(name, 0, self.steps) as show:
+            for pause in run_stage(stage, stage.start(stage_rng(0, stage.name)), 0, batch_size):
+                show(pause.step, pause.metrics)
+        return pause.state().players["classifier"].params

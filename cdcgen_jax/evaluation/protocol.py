@@ -1,20 +1,30 @@
 """Every metric and baseline of a run. This is the only place where target labels are read."""
 
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cdcgen_jax import devices
 from cdcgen_jax.config import Config
 from cdcgen_jax.data import Domains, ImageSet, Shape
 from cdcgen_jax.evaluation import metrics
 from cdcgen_jax.evaluation.health import spread_rows
-from cdcgen_jax.evaluation.learners import Classifier, Learner
+from cdcgen_jax.evaluation.learners import Learner
 from cdcgen_jax.inference.bulk import Bulk
+from cdcgen_jax.inference.classifier import Classifier
 from cdcgen_jax.models.classifiers import Judge
 from cdcgen_jax.training.stage import Examples
 
 MAX_TRAIN, MAX_TEST, MAX_CYCLES = 60_000, 10_000, 2000
+TRAINED_ON = {
+    "synthetic": "learner on synthetic",
+    "pseudo_labels": "learner on pseudo-labels",
+    "source": "source judge",
+    "real_labels": "target judge",
+}
+"""Classifiers with one recipe, by what they learned from."""
 
 
 class Splits(NamedTuple):
@@ -49,8 +59,8 @@ def _rows(split: Any, train: int, test: int) -> tuple[Examples, Examples]:
 def evaluate(bulk: Bulk, config: Config, domains: Domains) -> dict[str, Any]:
     """Accuracies are shares from 0 to 1. Figures that need target labels are left out where there are none."""
     source, target = (evaluation_splits(images, config.shape) for images in (domains.source, domains.target))
-    learner, cache = Learner(Judge(bulk.networks.classes), config.eval.steps), domains.options.cache_dir
-    source_judge = learner.fit_once("source judge", source.train, cache)
+    trained = _train_classifiers(bulk, config, source, target, domains.options.cache_dir)
+    source_judge = trained["source judge"]
     requested = np.resize(np.arange(bulk.networks.classes), config.eval.samples)
     results: dict[str, Any] = {
         "resolution": list(config.shape),
@@ -64,28 +74,31 @@ def evaluate(bulk: Bulk, config: Config, domains: Domains) -> dict[str, Any]:
         "judge_accuracy": {"source": source_judge.accuracy(*source.test[:2])},
         "source_conditional_accuracy": source_judge.accuracy(bulk.sample(requested, "source", 0), requested),
     }
-    if not (target.labelled and len(target.train.images)):
+    if (judge := trained.get("target judge")) is None:
         return results
-    judge = learner.fit_once("target judge", target.train, cache)
-    results["judge_accuracy"]["target"] = judge.accuracy(*target.test[:2])
+    on_target = {name: classifier.accuracy(*target.test[:2]) for name, classifier in trained.items()}
+    results["judge_accuracy"]["target"] = on_target["target judge"]
     results |= _judged_samples(bulk, judge, target, config.eval.samples, domains.source.class_names or ())
     results |= _fidelity(bulk, judge, target)
+    results["class_kept"] = class_kept(bulk, source, target, source_judge, judge)
+    results["label_accuracy"] = _label_accuracies(bulk, target)
+    if "source only" in on_target:
+        results["label_accuracy"]["source_only"] = on_target["source only"]
+    results["trained_on"] = {key: on_target[name] for key, name in TRAINED_ON.items() if name in on_target}
+    return results
+
+
+def class_kept(
+    bulk: Bulk, source: Splits, target: Splits, source_judge: Classifier, target_judge: Classifier
+) -> dict[str, float]:
+    """Source images of classes that the target lacks are left out, since its judge does not know them."""
     shared = np.isin(source.test.labels, target.train.labels)
-    there, back = (
-        bulk.translate(source.test.images[shared], "target"),
-        bulk.translate(target.test.images, "source"),
-    )
-    results["class_kept"] = {
-        "source_to_target": judge.accuracy(there, source.test.labels[shared]),
+    there = bulk.translate(source.test.images[shared], "target")
+    back = bulk.translate(target.test.images, "source")
+    return {
+        "source_to_target": target_judge.accuracy(there, source.test.labels[shared]),
         "target_to_source": source_judge.accuracy(back, target.test.labels),
     }
-    results["label_accuracy"] = _label_accuracies(bulk, config, source, target, cache)
-    results["trained_on"] = {
-        **_learner_accuracies(bulk, learner, target, config.eval.samples),
-        "source": source_judge.accuracy(*target.test[:2]),
-        "real_labels": results["judge_accuracy"]["target"],
-    }
-    return results
 
 
 def _judged_samples(
@@ -131,28 +144,31 @@ def _fidelity(bulk: Bulk, judge: Classifier, target: Splits) -> dict[str, Any]:
     }
 
 
-def _label_accuracies(
-    bulk: Bulk, config: Config, source: Splits, target: Splits, cache: Path
-) -> dict[str, float]:
+def _label_accuracies(bulk: Bulk, target: Splits) -> dict[str, float]:
     images, labels, _ = target.test
     accuracies = {"latent": float((bulk.latent_classes(images, "target").argmax(-1) == labels).mean())}
-    if guide := bulk.networks.guide:
-        unadapted = Learner(guide, config.eval.steps, config.augment).fit_once(
-            "source only", source.train, cache
-        )
-        accuracies["guide"] = float((bulk.predict(images, "target")[0] == labels).mean())
-        accuracies["source_only"] = unadapted.accuracy(images, labels)
-    return accuracies
+    return accuracies | ({"guide": bulk.guide.accuracy(images, labels)} if bulk.networks.guide else {})
 
 
-def _learner_accuracies(bulk: Bulk, learner: Learner, target: Splits, count: int) -> dict[str, float]:
-    """The synthetic set is class-balanced over all classes, and no smaller than the real one."""
-    labels = np.resize(np.arange(bulk.networks.classes), max(count, len(target.train.images)))
-    images = bulk.sample(labels, "target", 3)
-    sets = {"synthetic": Examples(images, labels)}
-    if bulk.networks.guide:
-        sets["pseudo_labels"] = Examples(target.train.images, bulk.predict(target.train.images, "target")[0])
-    return {
-        name: learner.fit(f"learner on {name}", examples).accuracy(*target.test[:2])
-        for name, examples in sets.items()
-    }
+def _train_classifiers(
+    bulk: Bulk, config: Config, source: Splits, target: Splits, cache: Path
+) -> dict[str, Classifier]:
+    """The judges and baselines, by name. Only the source's judge is of use without target labels."""
+    learner, guide = Learner(Judge(bulk.networks.classes), config.eval.steps), bulk.networks.guide
+    recipes: dict[str, tuple[Learner, Examples, Path | None]] = {}
+    if target.labelled and len(target.train.images):
+        if guide:
+            unadapted = Learner(guide, config.eval.steps, config.augment)
+            pseudo_labelled = target.train._replace(labels=bulk.predict(target.train.images, "target")[0])
+            recipes["source only"] = unadapted, source.train, cache
+            recipes["learner on pseudo-labels"] = learner, pseudo_labelled, None
+        # The synthetic set is class-balanced over all classes, and no smaller than the real one.
+        count = max(config.eval.samples, len(target.train.images))
+        labels = np.resize(np.arange(bulk.networks.classes), count)
+        recipes["learner on synthetic"] = learner, Examples(bulk.sample(labels, "target", 3), labels), None
+        recipes["target judge"] = learner, target.train, cache
+    recipes["source judge"] = learner, source.train, cache
+    tasks = [
+        functools.partial(how.fit, name, examples, kept) for name, (how, examples, kept) in recipes.items()
+    ]
+    return dict(zip(recipes, devices.side_by_side(tasks), strict=True))

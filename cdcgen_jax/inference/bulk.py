@@ -1,5 +1,6 @@
 """The pure functions over NumPy arrays of any length, at the model's resolution, on all devices."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +11,9 @@ from jaxtyping import Array, PyTree
 
 from cdcgen_jax import devices
 from cdcgen_jax.inference import functional
+from cdcgen_jax.inference.classifier import Classifier
 from cdcgen_jax.inference.functional import FLOW_OF, OTHER
 from cdcgen_jax.models.bijectors import LEVELS, dequantise, quantise
-from cdcgen_jax.models.layers import Network
 from cdcgen_jax.models.networks import Networks
 
 
@@ -85,9 +86,10 @@ class Bulk:
         )
         return np.concatenate([quantise(self.decode(part, domain)) for part in latents])
 
-    def guide(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The guide's class probabilities and features."""
-        return classify(self.networks.guide, self.weights["guide"], images)
+    @functools.cached_property
+    def guide(self) -> Classifier:
+        assert self.networks.guide
+        return Classifier(self.networks.guide, self.weights["guide"])
 
     def latent_classes(self, images: np.ndarray, domain: str) -> np.ndarray:
         """q(c | F_d(x))."""
@@ -111,19 +113,8 @@ class Bulk:
         return [slice(first, min(first + size, count)) for first in range(0, max(count, 1), size)]
 
 
-def classify(network: Any, params: PyTree, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An image classifier's probabilities and features for images in bytes."""
-    block = devices.rows_per_call(math.prod(images.shape[1:]))
-    return devices.map_rows(_classify, network, devices.replicate(params), block, images)
-
-
 def _pixels(images: np.ndarray) -> np.ndarray:
     return dequantise(images) if images.dtype == np.uint8 else images
-
-
-def _classify(network: Network, params: PyTree, images: Array) -> tuple[Array, Array]:
-    logits, features = network.apply(params, dequantise(images))
-    return jax.nn.softmax(logits), features
 
 
 def _forward(networks: Networks, weights: list[PyTree], pixels: Array) -> tuple[Array, Array]:

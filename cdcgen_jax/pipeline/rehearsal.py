@@ -1,7 +1,8 @@
-"""A run's stages with untrained weights, to count their work or time them without training."""
+"""A run's stages with untrained weights, to compile them early, count their work or time them."""
 
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 from cdcgen_jax import devices, planning
 from cdcgen_jax.config import Config
 from cdcgen_jax.models.networks import build_networks
-from cdcgen_jax.training import align, condition, guide, moments
+from cdcgen_jax.training import align, condition, guide, loop, moments
 from cdcgen_jax.training.stage import Batch, Examples, Stage, trained_weights
 
 USUAL_SHARE_OF_RATE = 0.25
@@ -23,15 +24,28 @@ def untrained_stages(config: Config, classes: int, source: Examples, target: Exa
     if networks.guide:
         stages.append(guide.guide_stage(networks.guide, config.guide, config.augment, source, target))
         weights |= trained_weights(stages[-1].start(rng))
-    stages.append(align.align_stage(networks, config.align, source, target, weights))
+    stages.append(align.align_stage(networks, config.align, config.augment, source, target, weights))
     weights |= trained_weights(stages[-1].start(rng))
     mixture = {"mixture": moments.standard_mixture(classes, math.prod(config.shape))._asdict()}
     examples = {"s": source, "t": target} if networks.guide else {"s": source}
     return [*stages, condition.condition_stage(networks, config.condition, examples, weights | mixture)]
 
 
-def step_operations(stage: Stage, batch_size: int) -> float:
-    """Floating-point operations in one step on the global batch, counted without compiling it."""
+def compile_meanwhile(stage: Stage, batch_size: int) -> None:
+    """Takes a few steps of an untrained stage in the background, so that the real one finds its step compiled."""
+    if jax.device_count() == 1:  # Collectives must be launched in one order.
+        background = ThreadPoolExecutor(1)
+        background.submit(
+            lambda: next(loop.run_stage(stage, stage.start(np.random.default_rng(0)), 0, batch_size))
+        )
+        background.shutdown(wait=False)
+
+
+def step_operations(stage: Stage, batch_size: int, exact: bool = False) -> float:
+    """Floating-point operations in one step on the global batch.
+
+    The exact count takes compiling, which merges the passes that the step spells out twice.
+    """
     rows = np.zeros(batch_size, np.int32)
     batches = {
         name: Batch(examples.images[rows], rows, np.zeros((batch_size, 2), np.uint32))
@@ -44,7 +58,7 @@ def step_operations(stage: Stage, batch_size: int) -> float:
 
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         lowered = jax.jit(on_one_device).lower(stage.start(np.random.default_rng(0)), stage.frozen, batches)
-        return (lowered.cost_analysis() or {})["flops"]
+        return ((lowered.compile() if exact else lowered).cost_analysis() or {})["flops"]
 
 
 def matrix_product_rate(dtype: str) -> float:

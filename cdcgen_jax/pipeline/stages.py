@@ -11,7 +11,7 @@ from cdcgen_jax import devices, planning
 from cdcgen_jax.evaluation.encoder_check import best_encoder
 from cdcgen_jax.inference.bulk import Bulk
 from cdcgen_jax.models.networks import build_networks
-from cdcgen_jax.pipeline import encoder_start
+from cdcgen_jax.pipeline import encoder_start, rehearsal
 from cdcgen_jax.pipeline.trainer import Trainer, diverged
 from cdcgen_jax.reporting import grids
 from cdcgen_jax.run import files
@@ -21,7 +21,7 @@ from cdcgen_jax.run.record import Record
 from cdcgen_jax.training.align import align_stage
 from cdcgen_jax.training.condition import condition_stage, fresh_players
 from cdcgen_jax.training.guide import guide_stage
-from cdcgen_jax.training.stage import Examples, Stage, stage_rng
+from cdcgen_jax.training.stage import Examples, Stage, stage_rng, trained_weights
 
 PREVIEW_CLASSES = 20
 PREVIEW_COLUMNS = 12
@@ -50,20 +50,24 @@ class Stages:
 
     def _guide_stage(self) -> Stage:
         assert self._networks.guide
-        config = self._config
-        return guide_stage(self._networks.guide, config.guide, config.augment, self._source, self._unlabelled)
+        config, examples = self._config, (self._source, self._unlabelled)
+        stage = guide_stage(self._networks.guide, config.guide, config.augment, *examples)
+        if config.align.steps:
+            untrained = trained_weights(stage.start(np.random.default_rng(0)))
+            following = align_stage(self._networks, config.align, config.augment, *examples, untrained)
+            rehearsal.compile_meanwhile(following, config.batch_size)
+        return stage
 
     def _align_stage(self) -> Stage:
-        target = self._imitated.target or self._unlabelled
-        everything = target._replace(chosen=None)
+        config, target = self._config, (self._imitated.target or self._unlabelled)._replace(chosen=None)
         return align_stage(
-            self._networks, self._config.align, self._source, everything, self._trainer.weights
+            self._networks, config.align, config.augment, self._source, target, self._trainer.weights
         )
 
     def _condition_stage(self) -> Stage:
         weights, (source, target) = self._trainer.weights, self._imitated
         if "mixture" not in weights:
-            weights["mixture"] = self._mixture(weights)
+            weights["mixture"] = self._mixture(Bulk(self._exact_networks, weights))
         scarce = {"scarce": self._imitated.scarce(self._networks.classes)}
         examples = {"s": source, "t": target} if target else {"s": source}
         return condition_stage(self._networks, self._config.condition, examples, weights | scarce)
@@ -78,8 +82,8 @@ class Stages:
         confident = encoder_start.confident_examples(Examples(images, labels), confidence)
         return encoder_start.Imitated(self._source, confident)
 
-    def _mixture(self, weights: PyTree, most: int | None = None) -> PyTree:
-        bulk, rng = Bulk(self._exact_networks, weights), stage_rng(self._config.seed, "mixture")
+    def _mixture(self, bulk: Bulk, most: int | None = None) -> PyTree:
+        rng = stage_rng(self._config.seed, "mixture")
         mixture = encoder_start.start_mixture(bulk, self._config.condition, self._imitated, rng, most)
         return devices.from_lead(mixture)  # Hosts' linear algebra may round differently.
 
@@ -90,20 +94,21 @@ class Stages:
 
     def _look(self, weights: PyTree, stage: str, step: int) -> dict[str, float]:
         """Checks the inverses, and leaves a fixed-noise grid and a model to sample from meanwhile."""
-        cycle_error = Bulk(self._exact_networks, weights).cycle_error(self._source.images[:PREVIEW_LATENTS])
+        bulk = Bulk(self._exact_networks, weights)
+        cycle_error = bulk.cycle_error(self._source.images[:PREVIEW_LATENTS])
         if not math.isfinite(cycle_error):
             raise diverged("the inverses of F_s and F_t are no longer finite", stage)
         if cycle_error > 1:
             log.warning("Step %d: a cycle through both flows is off by %.1f grey levels.", step, cycle_error)
         if "mixture" not in weights:
             untrained = fresh_players(self._networks, np.random.default_rng(0))["E"]
-            weights = weights | {"mixture": self._mixture(weights, PREVIEW_LATENTS), "E": untrained}
+            bulk.weights = weights | {"mixture": self._mixture(bulk, PREVIEW_LATENTS), "E": untrained}
         labels = np.arange(min(self._networks.classes, PREVIEW_CLASSES)).repeat(PREVIEW_COLUMNS)
-        samples = Bulk(self._exact_networks, weights).sample(labels, "target", 0)
+        samples = bulk.sample(labels, "target", 0)
         if devices.is_lead():
             picture = grids.grid_png(samples.reshape(-1, PREVIEW_COLUMNS, *samples.shape[1:]))
             files.write_whole(self._folder.grids / f"{step:07d}-{stage}.png", picture)
-        self._write_model(weights, finished=False)
+        self._write_model(bulk.weights, finished=False)
         return {"cycle_error": cycle_error}
 
     def _write_model(self, weights: PyTree, finished: bool) -> None:

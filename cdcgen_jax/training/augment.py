@@ -1,5 +1,6 @@
 """Random changes that should leave an image's class alone. Each has its setting in `AugmentConfig`."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -14,6 +15,14 @@ from cdcgen_jax.models.framing import background
 Image = Float[Array, "height width channels"]
 FIELD_GRID = 4
 """Smooth random fields are interpolated from a grid of this side."""
+MILD_GEOMETRY = 0.6
+
+
+def mild(config: AugmentConfig) -> AugmentConfig:
+    """The changes that leave an image in its own domain: some of the geometry, and the weight of strokes."""
+    geometry = ("zoom", "rotation", "shear", "shift", "elastic")
+    smaller = {name: MILD_GEOMETRY * getattr(config, name) for name in geometry}
+    return dataclasses.replace(config, **smaller, polarity=0, colour=0, blur=0, outline=0, clutter=0)
 
 
 def augment(config: AugmentConfig, keys: PRNGKeyArray, images: Array, often: Any = 1.0) -> Array:

@@ -5,7 +5,6 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, PyTree, Scalar
 
@@ -14,7 +13,7 @@ from cdcgen_jax.models import encoder, layers
 from cdcgen_jax.models.bijectors import dequantise
 from cdcgen_jax.models.networks import Networks
 from cdcgen_jax.training import losses, players
-from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State
+from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State, descent_step
 
 
 def condition_objective(
@@ -63,23 +62,6 @@ def condition_objective(
     return total, metrics
 
 
-def condition_step(
-    networks: Networks,
-    config: ConditionConfig,
-    optimisers: dict[str, optax.GradientTransformation],
-    state: State,
-    frozen: PyTree,
-    batches: Batches,
-) -> tuple[State, Metrics]:
-    moved, metrics = players.descend(
-        optimisers,
-        state.players,
-        lambda params: condition_objective(networks, config, params, frozen, batches),
-    )
-    averaged = players.average(state.averaged, {"E": moved["E"].params}, state.step, config.steps)
-    return State(state.step + 1, moved, averaged), metrics
-
-
 def fresh_players(networks: Networks, rng: np.random.Generator) -> PyTree:
     """E, whose residual starts at zero, and the critic-classifier."""
     features = layers.one_image((networks.guide.features,)) if networks.guide else None
@@ -102,5 +84,6 @@ def condition_stage(
         return State(np.int32(0), players.new_players(optimisers, params), {"E": params["E"]})
 
     frozen = {name: weights[name] for name in ("F_s", "F_t", "mixture", "guide", "scarce") if name in weights}
-    step = functools.partial(condition_step, networks, config, optimisers)
+    objective = functools.partial(condition_objective, networks, config)
+    step = functools.partial(descent_step, objective, optimisers, config.steps)
     return Stage("condition", config.steps, start, step, frozen, examples)

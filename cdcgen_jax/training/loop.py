@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from cdcgen_jax import devices
-from cdcgen_jax.training.stage import Batches, Metrics, Stage, State, draw_batches
+from cdcgen_jax.training.stage import Batches, Metrics, Stage, State, Step, draw_batches
 
 MAX_PAUSES = 200
 MIN_STEPS_BETWEEN_PAUSES = 10
@@ -36,19 +36,28 @@ def steps_per_dispatch() -> int:
     return 1 if jax.default_backend() == "cpu" else MIN_STEPS_BETWEEN_PAUSES
 
 
+@functools.lru_cache(maxsize=8)
+def compile_dispatch(step: Step, stride: int) -> Step:
+    """`step` compiled to take `stride` steps a call, on the inputs that `draw_dispatches` gives."""
+    return devices.compile_step(step if stride == 1 else functools.partial(_scan, step))
+
+
+def draw_dispatches(stage: Stage, seed: int, batch_size: int, steps: range) -> list[Batches]:
+    """The batches of `steps`: one by one, or stacked for a scan."""
+    batches = [draw_batches(stage, seed, batch_size, step) for step in steps]
+    if steps_per_dispatch() == 1 or not batches:
+        return batches
+    return [jax.tree.map(lambda *rows: np.stack(rows, int(jax.device_count() > 1)), *batches)]
+
+
 def run_stage(stage: Stage, start: State, seed: int, batch_size: int) -> Iterator[Pause]:
     """Trains from `start` to the stage's end, pausing every few steps."""
-    every, stride = MIN_STEPS_BETWEEN_PAUSES, steps_per_dispatch()
+    every, step_function = MIN_STEPS_BETWEEN_PAUSES, compile_dispatch(stage.step, steps_per_dispatch())
     log_every = every * -(-stage.steps // (every * MAX_PAUSES))
-    step_function = devices.compile_step(stage.step if stride == 1 else functools.partial(_scan, stage.step))
     state, frozen = devices.replicate(start), devices.replicate(stage.frozen)
 
     def draw(first: int) -> list[Batches]:
-        steps = range(first, min(first + every, stage.steps))
-        batches = [draw_batches(stage, seed, batch_size, step) for step in steps]
-        if stride == 1 or not batches:
-            return batches
-        return [jax.tree.map(lambda *rows: np.stack(rows, int(jax.device_count() > 1)), *batches)]
+        return draw_dispatches(stage, seed, batch_size, range(first, min(first + every, stage.steps)))
 
     # A thread reads the next steps' images, perhaps from disk, while the devices work.
     with ThreadPoolExecutor(1) as reader:
@@ -70,8 +79,6 @@ def run_stage(stage: Stage, start: State, seed: int, batch_size: int) -> Iterato
             yield Pause(step, metrics, in_a_row, functools.partial(devices.to_host, state), logged)
 
 
-def _scan(
-    step: Callable[..., tuple[State, Metrics]], state: State, frozen: PyTree, batches: Batches
-) -> tuple[State, Metrics]:
+def _scan(step: Step, state: State, frozen: PyTree, batches: Batches) -> tuple[State, Metrics]:
     state, metrics = jax.lax.scan(lambda carry, batch: step(carry, frozen, batch), state, batches)
     return state, jax.tree.map(lambda values: values[-1], metrics)

@@ -14,6 +14,8 @@ from cdcgen_jax import devices
 
 MAX_GRADIENT_NORM = 5.0
 
+Optimisers = dict[str, optax.GradientTransformation]
+
 
 class Player(NamedTuple):
     params: PyTree
@@ -50,9 +52,10 @@ def _flatten(tree: PyTree) -> Array:
 def update(optimiser: optax.GradientTransformation, player: Player, gradients: PyTree) -> Player:
     """One clipped step down `gradients`. If they are not finite, the player stays as it is and counts it.
 
-    The optimiser sees one flat vector, so it runs as a few long loops instead of hundreds of short ones.
+    The gradients are one flat vector while they are averaged over the devices and the optimiser works on them:
+    one exchange and a few long loops, instead of hundreds of each.
     """
-    flat, unflatten = _flatten(gradients), ravel_pytree(gradients)[1]
+    flat, unflatten = devices.mean_over_devices(_flatten(gradients)), ravel_pytree(gradients)[1]
     norm = jnp.sqrt(flat @ flat)
     finite = jnp.isfinite(norm)
     clipped = flat * (MAX_GRADIENT_NORM / jnp.maximum(norm, MAX_GRADIENT_NORM))
@@ -67,16 +70,17 @@ def average(old: PyTree, params: PyTree, step: Array, steps: int) -> PyTree:
     return optax.incremental_update(params, old, jnp.maximum(min(30 / steps, 1), 9 / (step + 9)))
 
 
-def new_players(optimisers: dict[str, optax.GradientTransformation], params: PyTree) -> dict[str, Player]:
+def new_players(optimisers: Optimisers, params: PyTree) -> dict[str, Player]:
     return {name: new_player(optimiser, params[name]) for name, optimiser in optimisers.items()}
 
 
 def descend(
-    optimisers: dict[str, optax.GradientTransformation],
+    optimisers: Optimisers,
     players: dict[str, Player],
     objective: Callable[[PyTree], tuple[Array, PyTree]],
 ) -> tuple[dict[str, Player], PyTree]:
     """Every player moved down `objective` on the global batch, and the objective's metrics on that batch."""
     params = {name: player.params for name, player in players.items()}
-    gradients, metrics = devices.mean_over_devices(jax.grad(objective, has_aux=True)(params))
-    return {name: update(optimisers[name], players[name], gradients[name]) for name in players}, metrics
+    gradients, metrics = jax.grad(objective, has_aux=True)(params)
+    moved = {name: update(optimisers[name], players[name], gradients[name]) for name in players}
+    return moved, devices.mean_over_devices(metrics)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, PyTree, Scalar
 
 from cdcgen_jax import devices
-from cdcgen_jax.training.players import Player
+from cdcgen_jax.training.players import Optimisers, Player, average, descend
 
 Metrics = dict[str, Array]
 
@@ -49,6 +49,7 @@ class Batch(NamedTuple):
 
 
 Batches = dict[str, Batch]
+Step = Callable[[State, PyTree, Batches], tuple[State, Metrics]]
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,26 @@ class Stage:
     name: str
     steps: int
     start: Callable[[np.random.Generator], State]
-    step: Callable[[State, PyTree, Batches], tuple[State, Metrics]]
+    step: Step
     frozen: PyTree
     """Weights that the step reads and does not train."""
     examples: dict[str, Examples]
+
+
+def descent_step(
+    objective: Callable[[PyTree, PyTree, Batches], tuple[Scalar, Metrics]],
+    optimisers: Optimisers,
+    steps: int,
+    state: State,
+    frozen: PyTree,
+    batches: Batches,
+) -> tuple[State, Metrics]:
+    """Every player moved down `objective(params, frozen, batches)`, and the averages brought up to date."""
+    moved, metrics = descend(optimisers, state.players, lambda params: objective(params, frozen, batches))
+    averaged = average(
+        state.averaged, {name: moved[name].params for name in state.averaged}, state.step, steps
+    )
+    return State(state.step + 1, moved, averaged), metrics
 
 
 def trained_weights(state: State) -> PyTree:

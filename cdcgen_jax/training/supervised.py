@@ -1,10 +1,8 @@
-"""Plain training of an image classifier: the judges and baselines of evaluation, and the guide's base."""
+"""Plain training of an image classifier: the judges and baselines of evaluation."""
 
 import functools
-from typing import Any
 
 import numpy as np
-import optax
 from jaxtyping import PyTree, Scalar
 
 from cdcgen_jax.config import AugmentConfig
@@ -13,37 +11,25 @@ from cdcgen_jax.models.bijectors import dequantise
 from cdcgen_jax.models.layers import Network
 from cdcgen_jax.training import losses, players
 from cdcgen_jax.training.augment import augment
-from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State
+from cdcgen_jax.training.stage import Batches, Examples, Metrics, Stage, State, Step, descent_step
 
 MOMENTUM = 0.9
-
-
-def supervised_step(
-    network: Network,
-    augmentation: AugmentConfig,
-    optimiser: optax.GradientTransformation,
-    state: State,
-    _: PyTree,
-    batches: Batches,
-) -> tuple[State, Metrics]:
-    batch = batches["labelled"]
-    pixels = augment(augmentation, batch.keys, dequantise(batch.images))
-
-    def objective(params: PyTree) -> tuple[Scalar, Metrics]:
-        loss = losses.class_loss(network.apply(params["classifier"], pixels)[0], batch.labels)
-        return loss, {"loss": loss}
-
-    moved, metrics = players.descend({"classifier": optimiser}, state.players, objective)
-    return State(state.step + 1, moved, {}), metrics
 
 
 @functools.cache
 def _recipe(
     network: Network, augmentation: AugmentConfig, learning_rate: float, steps: int
-) -> tuple[Any, Any]:
+) -> tuple[players.Optimisers, Step]:
     """Classifiers with one recipe get the very same step function, which is then compiled once."""
-    optimiser = players.adam(learning_rate, steps, MOMENTUM)
-    return optimiser, functools.partial(supervised_step, network, augmentation, optimiser)
+    optimisers = {"classifier": players.adam(learning_rate, steps, MOMENTUM)}
+
+    def objective(params: PyTree, _: PyTree, batches: Batches) -> tuple[Scalar, Metrics]:
+        batch = batches["labelled"]
+        pixels = augment(augmentation, batch.keys, dequantise(batch.images))
+        loss = losses.class_loss(network.apply(params["classifier"], pixels)[0], batch.labels)
+        return loss, {"loss": loss}
+
+    return optimisers, functools.partial(descent_step, objective, optimisers, steps)
 
 
 def supervised_stage(
@@ -54,10 +40,10 @@ def supervised_stage(
     steps: int,
     examples: Examples,
 ) -> Stage:
-    optimiser, step = _recipe(network, augmentation, learning_rate, steps)
+    optimisers, step = _recipe(network, augmentation, learning_rate, steps)
 
     def start(rng: np.random.Generator) -> State:
         params = layers.initialise(network, rng, layers.one_image(examples.images.shape[1:]))
-        return State(np.int32(0), {"classifier": players.new_player(optimiser, params)}, {})
+        return State(np.int32(0), players.new_players(optimisers, {"classifier": params}), {})
 
     return Stage(name, steps, start, step, {}, {"labelled": examples})

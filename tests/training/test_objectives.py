@@ -58,6 +58,9 @@ def test_stage_1_players_descend_their_own_objectives(guided):
     networks, (stage, params, batches) = build_networks(config, 3), perturbed_stage(config, "align")
     x, c = {d: dequantise(b.images) for d, b in batches.items()}, {d: b.labels for d, b in batches.items()}
 
+    varied = {d: x[d][:3, ::-1] for d in "st"}
+    inputs = {d: align.Inputs(x[d], c[d], varied[d], c[d][:3]) for d in "st"}
+
     def written_out(p):
         flow = {d: networks.flow.bijector(p[f"F_{d}"]) for d in "st"}
         flows, critics = 0, 0
@@ -70,12 +73,15 @@ def test_stage_1_players_descend_their_own_objectives(guided):
             is_source = networks.domain_classifier.apply(p["C_DAL"], z, c[d])
             log_domain = {"s": log_c(is_source), "t": log_not_c(is_source)}
             flows += weight * mle - log_c(fake) - gamma * log_domain[o]
-            flows -= 0.4 * log_q(networks.guide.apply(stage.frozen, translated)[0] / 2, c[d]) if guided else 0
+            if guided:
+                both = jnp.concatenate([translated, flow[o].inverse(flow[d].forward(varied[d]))])
+                logits = networks.guide.apply(stage.frozen, both)[0]
+                flows -= 0.4 * log_q(logits / 2, np.concatenate([c[d], c[d][:3]]))
             critics -= log_c(real) + log_not_c(fake) + gamma * log_domain[d]
         return flows, critics
 
     assert_own_gradients(
-        lambda p: align.align_objective(networks, config.align, p, stage.frozen, x, c)[0],
+        lambda p: align.align_objective(networks, config.align, p, stage.frozen, inputs)[0],
         [lambda p: written_out(p)[0], lambda p: written_out(p)[1]],
         params,
         {"F_s": 0, "F_t": 0, "C_s": 1, "C_t": 1, "C_DAL": 1},
