@@ -10,7 +10,7 @@ from cdcgen_jax.config import MAX_SIDE, MIN_SIDE, PATCH, Config
 from cdcgen_jax.data import ImageSet, Shape
 from cdcgen_jax.errors import UserError
 
-STEPS = {"guide": 4000, "align": 1600, "condition": 500, "eval": 2500}
+STEPS = {"guide": 4000, "align": 1200, "condition": 500, "eval": 2500}
 """On a CPU, for domains of at least `FULL_COUNT` images and ten classes."""
 FULL_COUNT = 7000
 MIN_COUNT = 10
@@ -61,7 +61,7 @@ def plan(requested: Config, source: ImageSet, target: ImageSet) -> Config:
     wide = 1 if on_cpu() else 2
     chosen: dict[str, Any] = {
         "batch_size": devices * max(math.ceil((64 if on_cpu() else 128) / devices), 1 if on_cpu() else 16),
-        "flow.width": wide * (64 if channels == 1 else 96),
+        "flow.width": wide * 96,
         "guide.width": wide * (32 if classes <= 50 else 64),
         "align.critic_width": wide * 24,
         **{f"{name}.steps": 10 * math.ceil(count / 10) for name, count in steps.items()},
