@@ -122,6 +122,11 @@ class Config:
         """Height, width and channels of the model's images, once they are chosen."""
         return (*parse_size(self.image_size), self.channels)
 
+    @property
+    def stage_steps(self) -> dict[str, int]:
+        """The stages in order, with their lengths."""
+        return {"guide": self.guide.steps, "align": self.align.steps, "condition": self.condition.steps}
+
 
 def default_config() -> ConfigDict:
     """The defaults, for a config file to edit."""

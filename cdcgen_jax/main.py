@@ -27,12 +27,12 @@ def run(arguments: list[str]) -> None:
     named_after = [flags.config] if flags.config else [flags.source, flags.target]
     flags.workdir = flags.workdir or os.path.join("runs", "_".join(Path(name).stem for name in named_after))
 
-    from cdcgen_jax import api, devices, runtime
+    from cdcgen_jax import api, hosts, runtime
     from cdcgen_jax.run.folder import RunFolder
 
     if flags.distributed or flags.coordinator:
-        devices.join_hosts(flags.coordinator, flags.num_processes, flags.process_id)
-        log.setLevel(log.level if devices.is_lead() else logging.ERROR)
+        hosts.join_hosts(flags.coordinator, flags.num_processes, flags.process_id)
+        log.setLevel(log.level if hosts.is_lead() else logging.ERROR)
     runtime.cache_compilations()
     runtime.keep_freed_memory()
 
@@ -58,7 +58,7 @@ def run(arguments: list[str]) -> None:
 
 def _among_hosts() -> bool:
     """Imports nothing, since a signal may come in the middle of an import."""
-    return getattr(sys.modules.get("cdcgen_jax.devices"), "joined", False)
+    return getattr(sys.modules.get("cdcgen_jax.hosts"), "joined", False)
 
 
 def _again(arguments: list[str]) -> str:
@@ -106,7 +106,7 @@ def _exit(status: int, message: str = "") -> NoReturn:
         with contextlib.suppress(OSError):  # Past sys.stderr, which a signal may have caught in mid-write.
             os.write(2, f"{message}\n".encode(errors="replace"))
     if _among_hosts():
-        sys.modules["cdcgen_jax.devices"].leave_hosts()
+        sys.modules["cdcgen_jax.hosts"].leave_hosts()
     os._exit(status)
 
 

@@ -84,7 +84,7 @@ def check_batch_size(batch_size: int) -> None:
 
 def describe(config: Config) -> str:
     height, width, channels = config.shape
-    stages = ", ".join(f"{name} {getattr(config, name).steps}" for name in ("guide", "align", "condition"))
+    stages = ", ".join(f"{name} {steps}" for name, steps in config.stage_steps.items())
     return (
         f"Model: {height}×{width}×{channels}, flow width {config.flow.width}, batch {config.batch_size}, "
         f"{training_dtype(config)} on {hardware()}. Steps: {stages}."

@@ -15,7 +15,7 @@ from benchmarks.peer.inference import Generator
 from benchmarks.peer.layers import match_arithmetic
 from benchmarks.speed import timing
 from benchmarks.speed.results import Row, row
-from benchmarks.speed.steps import BareSteps, batch_sizes
+from benchmarks.speed.steps import batch_sizes
 from benchmarks.speed.workload import Workload, perturbed
 from cdcgen_jax import devices, planning
 from cdcgen_jax.inference import functional
@@ -23,6 +23,7 @@ from cdcgen_jax.inference.bulk import Bulk
 from cdcgen_jax.models import encoder
 from cdcgen_jax.models.bijectors import LEVELS
 from cdcgen_jax.models.networks import build_networks
+from cdcgen_jax.pipeline.rehearsal import BareSteps
 from cdcgen_jax.training import align
 from cdcgen_jax.training.stage import draw_batches
 
@@ -81,10 +82,9 @@ def _alignment(workload: Workload, batch_size: int, device: str, options: Namesp
                 worst = max(worst, _require_agreement(what, difference, LOSS_TOLERANCE[dtype]))
 
     steps = BareSteps(stage, batch_size)
-    rivals = {"ours": steps} | {
-        mode: functools.partial(peer.train, steps.batches) for mode, peer in peers.items()
-    }
-    figures = _race(rivals, len(steps.batches), options.seconds) | {"Losses differ by": worst}
+    drawn = [draw_batches(stage, 0, batch_size, step) for step in steps.steps]
+    rivals = {"ours": steps} | {mode: functools.partial(peer.train, drawn) for mode, peer in peers.items()}
+    figures = _race(rivals, len(drawn), options.seconds) | {"Losses differ by": worst}
     return row(f"align, {dtype}", workload.shape, batch_size, figures)
 
 

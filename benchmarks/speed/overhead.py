@@ -13,10 +13,11 @@ import numpy as np
 
 from benchmarks.speed import timing
 from benchmarks.speed.results import Row, row
-from benchmarks.speed.steps import BareSteps, batch_sizes
+from benchmarks.speed.steps import batch_sizes
 from benchmarks.speed.workload import Workload
 from cdcgen_jax.config import Config
 from cdcgen_jax.pipeline import trainer
+from cdcgen_jax.pipeline.rehearsal import BareSteps
 from cdcgen_jax.pipeline.stages import Stages
 from cdcgen_jax.run.folder import RunFolder
 from cdcgen_jax.training import loop
@@ -77,7 +78,7 @@ def _stage_overhead(workload: Workload, config: Config, stage: Stage, seconds: f
     """Checkpoints and previews are rare, so each is timed apart and charged as often as a real stage has it."""
     bare, every = BareSteps(stage, config.batch_size), loop.MIN_STEPS_BETWEEN_PAUSES
     never, always = (dataclasses.replace(config, checkpoint_seconds=gap) for gap in (np.inf, 0))
-    between = functools.partial(bare, every // len(bare.batches))
+    between = functools.partial(bare, every // len(bare.steps))
     looping, logging, stepping = _watch(_new_trainer(workload, never, stage)[1], stage, between, 2 * seconds)
     low, steady, high = 100 * (np.percentile((looping + logging) / stepping, [25, 50, 75]) - 1)
 

@@ -4,31 +4,12 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 import jax
-import numpy as np
 
 from benchmarks.speed import timing
 from benchmarks.speed.results import Row, row
 from benchmarks.speed.workload import Workload
-from cdcgen_jax import devices, planning
+from cdcgen_jax import planning
 from cdcgen_jax.pipeline import rehearsal
-from cdcgen_jax.training import loop
-from cdcgen_jax.training.stage import Stage, draw_batches
-
-
-class BareSteps:
-    """One dispatch of a stage's step, compiled as the loop compiles it, on batches that are already drawn."""
-
-    def __init__(self, stage: Stage, batch_size: int) -> None:
-        steps = range(loop.steps_per_dispatch())
-        self.batches = [draw_batches(stage, 0, batch_size, step) for step in steps]
-        [self._input] = loop.draw_dispatches(stage, 0, batch_size, steps)
-        self._step = loop.compile_dispatch(stage.step, len(steps))
-        self._state, self._frozen = devices.replicate((stage.start(np.random.default_rng(0)), stage.frozen))
-
-    def __call__(self, dispatches: int = 1) -> None:
-        for _ in range(dispatches):
-            self._state, metrics = self._step(self._state, self._frozen, self._input)
-        jax.block_until_ready(metrics)
 
 
 def batch_sizes(workload: Workload, options: Namespace) -> list[int]:
@@ -42,10 +23,10 @@ def measure(workload: Workload, options: Namespace) -> Iterator[Row]:
 
     for batch_size in batch_sizes(workload, options):
         for stage in workload.stages.values():
-            steps = BareSteps(stage, batch_size)
+            steps = rehearsal.BareSteps(stage, batch_size)
             first, before = timing.once(steps), rate()
             dispatch = timing.typical(steps, options.seconds)
-            limit, seconds = (before + rate()) / 2, dispatch / len(steps.batches)
+            limit, seconds = (before + rate()) / 2, dispatch / len(steps.steps)
             operations = rehearsal.step_operations(stage, batch_size, exact=True)
             figures = {
                 "Share of the rate, %": 100 * operations / seconds / limit,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cdcgen_jax import data, devices
+from cdcgen_jax import data, hosts
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.inference import checks
 from cdcgen_jax.inference.export import export_model
@@ -27,7 +27,7 @@ def data_options(flags: Any) -> data.DataOptions:
 
 def _write(flags: Any, write: Callable[..., None], parts: Iterable[Any], count: int, what: str) -> None:
     """Every host takes part in computing `parts`, and the first one writes them."""
-    if devices.is_lead():
+    if hosts.is_lead():
         write(parts)
         log.info("Wrote %s %s to %s.", f"{count:,}", what, flags.out)
     else:

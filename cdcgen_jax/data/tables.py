@@ -140,8 +140,7 @@ def read_labels(data: bytes, name: str) -> list[LabelRow]:
         raise UserError(f"{name} cannot be read as CSV ({error}). Look for an unclosed quote.") from error
     if not rows:
         raise UserError(f"{name} has a header but no rows. Fill it in, or remove it.")
-    if all(
-        _WHOLE_NUMBER.fullmatch(row.label) for row in rows
-    ):  # pandas writes 3 as 3.0 beside an empty cell.
+    # pandas writes 3 as 3.0 beside an empty cell.
+    if all(_WHOLE_NUMBER.fullmatch(row.label) for row in rows):
         return [row._replace(label=row.label.partition(".")[0]) for row in rows]
     return [row._replace(label=_unguarded(row.label)) for row in rows]

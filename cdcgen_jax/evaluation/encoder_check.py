@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from cdcgen_jax import devices
+from cdcgen_jax import hosts
 from cdcgen_jax.evaluation.metrics import frechet_distance
 from cdcgen_jax.inference.bulk import Bulk
 from cdcgen_jax.models.layers import ZERO
@@ -42,7 +42,7 @@ def best_encoder(networks: Networks, weights: PyTree, target: Examples) -> PyTre
         return float((probabilities.argmax(-1) != labels).mean() + distance)
 
     candidates = [_with_strength(weights["E"], strength) for strength in STRENGTHS]
-    mismatches = devices.from_lead(np.array([mismatch(residual) for residual in candidates], np.float32))
+    mismatches = hosts.from_lead(np.array([mismatch(residual) for residual in candidates], np.float32))
     best = int(np.argmin(mismatches))
     log.info("Stage 2 took the encoder's mismatch from %.4f to %.4f.", mismatches[0], mismatches[best])
     return {"E": candidates[best], "encoder_check": mismatches[[0, best]]}

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from cdcgen_jax import config as configs
-from cdcgen_jax import devices
+from cdcgen_jax import hosts
 from cdcgen_jax.data.staging import staged_folder
 from cdcgen_jax.inference import functional
 from cdcgen_jax.inference.model import Model
@@ -67,7 +67,7 @@ def export_model(model: Model, out: str | Path, overwrite: bool = False) -> None
     record, no_paths = model.saved.record, {"source": "", "target": ""}
     requested, config = (configs.from_dict(no_paths, c) for c in (record.requested, record.config))
     record = dataclasses.replace(record, requested=requested, config=config, init_from=None)
-    if not devices.is_lead():
+    if not hosts.is_lead():
         return
     with staged_folder(Path(out).expanduser(), overwrite, _is_export_file) as staged:
         folder = files.as_path(staged)

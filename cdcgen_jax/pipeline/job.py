@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxtyping import PyTree
 
-from cdcgen_jax import devices, planning, runtime
+from cdcgen_jax import hosts, planning, runtime
 from cdcgen_jax.config import Config
 from cdcgen_jax.data import Domains
 from cdcgen_jax.errors import UserError
@@ -33,15 +33,15 @@ def train(folder: RunFolder, requested: Config, domains: Domains, init_from: str
     runtime.cache_compilations()
     runtime.keep_freed_memory()
     record = setup.decide_record(folder, requested, domains, init_from)
-    devices.wait_for_hosts()
+    hosts.wait_for_hosts()
     with lock.hold_for_all_hosts(folder.lock_file):
-        if devices.is_lead():
+        if hosts.is_lead():
             if folder.find_record() not in (None, record):  # Perhaps another job came and went meanwhile.
                 record = setup.decide_record(folder, requested, domains, init_from)
             folder.remove_leftovers()
             files.write_json(folder.record_file, record.to_json())
         log.info("%s", planning.describe(record.config))
-        finished, evaluated, reported = devices.from_lead(
+        finished, evaluated, reported = hosts.from_lead(
             [_is_finished(folder), _is_evaluated(folder, domains, record.config), folder.report_file.exists()]
         )
         if finished:
@@ -81,7 +81,7 @@ def _train_stages(folder: RunFolder, record: Record, domains: Domains) -> None:
     assert source.labels is not None
     trainer = Trainer(folder, record.config, initial_weights)
     Stages(folder, record, trainer, Examples(source.images, source.labels), target.images).train()
-    devices.wait_for_hosts()
+    hosts.wait_for_hosts()
 
 
 def open_trained(folder: RunFolder, domains: Domains) -> tuple[SavedModel, Bulk]:
@@ -100,31 +100,31 @@ def evaluate(folder: RunFolder, domains: Domains, config: Config, full: bool = T
     results["health"] = _health(folder, domains, saved, bulk)
     results["basis"] = _evaluation_basis(domains, config)
     results["seconds"] = round(time.monotonic() - began, 1)
-    if devices.is_lead():
+    if hosts.is_lead():
         # Or a job killed here would leave an earlier report for good.
         folder.report_file.unlink(missing_ok=True)
         files.write_json(folder.eval_file, results)
     _report_model(folder, domains, saved, bulk, results)
-    devices.wait_for_hosts()
+    hosts.wait_for_hosts()
     return results
 
 
 def report(folder: RunFolder, domains: Domains) -> None:
     """Writes `report.html` and the figures for the run as far as it has come. All hosts share the work."""
-    [has_model] = devices.from_lead([folder.model_file.exists()])
+    [has_model] = hosts.from_lead([folder.model_file.exists()])
     if has_model:
         saved, bulk = open_trained(folder, domains)
         results = (saved.finished and folder.read_eval()) or {}
         # Beside a live job, hosts may have read different snapshots, yet they must make the same calls.
-        unmeasured, before_stage_2 = devices.largest_of_hosts([not results, "C_q" not in bulk.weights])
+        unmeasured, before_stage_2 = hosts.largest_of_hosts([not results, "C_q" not in bulk.weights])
         if before_stage_2:
             bulk.weights.pop("C_q", None)
         if unmeasured and evidence.can_label(bulk):
             results["health"] = _health(folder, domains, saved, bulk)
         _report_model(folder, domains, saved, bulk, results)
-    elif devices.is_lead():
+    elif hosts.is_lead():
         page.write_early_report(folder, folder.read_record())
-    devices.wait_for_hosts()
+    hosts.wait_for_hosts()
 
 
 def _health(folder: RunFolder, domains: Domains, saved: SavedModel, bulk: Bulk) -> dict[str, Any]:
@@ -137,5 +137,5 @@ def _report_model(
 ) -> None:
     source, target = (images.load(bulk.networks.shape)[0] for images in (domains.source, domains.target))
     gathered = evidence.gather(bulk, saved.record.class_names, source, target)
-    if devices.is_lead():
+    if hosts.is_lead():
         page.write_report(folder, saved, results, gathered, target.images)

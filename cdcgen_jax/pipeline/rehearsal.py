@@ -31,13 +31,26 @@ def untrained_stages(config: Config, classes: int, source: Examples, target: Exa
     return [*stages, condition.condition_stage(networks, config.condition, examples, weights | mixture)]
 
 
+class BareSteps:
+    """One dispatch of a stage's step, compiled as the loop compiles it, on batches that are already drawn."""
+
+    def __init__(self, stage: Stage, batch_size: int) -> None:
+        self.steps = range(loop.steps_per_dispatch())
+        [self._batches] = loop.draw_dispatches(stage, 0, batch_size, self.steps)
+        self._dispatch = loop.compile_dispatch(stage.step, len(self.steps))
+        self._state, self._frozen = devices.replicate((stage.start(np.random.default_rng(0)), stage.frozen))
+
+    def __call__(self, dispatches: int = 1) -> None:
+        for _ in range(dispatches):
+            self._state, metrics = self._dispatch(self._state, self._frozen, self._batches)
+        jax.block_until_ready(metrics)
+
+
 def compile_meanwhile(stage: Stage, batch_size: int) -> None:
-    """Takes a few steps of an untrained stage in the background, so that the real one finds its step compiled."""
+    """Tries an untrained stage in the background, so that the real one finds its step compiled."""
     if jax.device_count() == 1:  # Collectives must be launched in one order.
         background = ThreadPoolExecutor(1)
-        background.submit(
-            lambda: next(loop.run_stage(stage, stage.start(np.random.default_rng(0)), 0, batch_size))
-        )
+        background.submit(lambda: BareSteps(stage, batch_size)())
         background.shutdown(wait=False)
 
 

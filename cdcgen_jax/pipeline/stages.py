@@ -7,7 +7,7 @@ import math
 import numpy as np
 from jaxtyping import PyTree
 
-from cdcgen_jax import devices, planning
+from cdcgen_jax import hosts, planning
 from cdcgen_jax.evaluation.encoder_check import best_encoder
 from cdcgen_jax.inference.bulk import Bulk
 from cdcgen_jax.models.networks import build_networks
@@ -85,7 +85,7 @@ class Stages:
     def _mixture(self, bulk: Bulk, most: int | None = None) -> PyTree:
         rng = stage_rng(self._config.seed, "mixture")
         mixture = encoder_start.start_mixture(bulk, self._config.condition, self._imitated, rng, most)
-        return devices.from_lead(mixture)  # Hosts' linear algebra may round differently.
+        return hosts.from_lead(mixture)  # Hosts' linear algebra may round differently.
 
     def _check_encoder(self, weights: PyTree) -> PyTree:
         if self._imitated.target is None:
@@ -105,14 +105,14 @@ class Stages:
             bulk.weights = weights | {"mixture": self._mixture(bulk, PREVIEW_LATENTS), "E": untrained}
         labels = np.arange(min(self._networks.classes, PREVIEW_CLASSES)).repeat(PREVIEW_COLUMNS)
         samples = bulk.sample(labels, "target", 0)
-        if devices.is_lead():
+        if hosts.is_lead():
             picture = grids.grid_png(samples.reshape(-1, PREVIEW_COLUMNS, *samples.shape[1:]))
             files.write_whole(self._folder.grids / f"{step:07d}-{stage}.png", picture)
         self._write_model(bulk.weights, finished=False)
         return {"cycle_error": cycle_error}
 
     def _write_model(self, weights: PyTree, finished: bool) -> None:
-        if devices.is_lead():
+        if hosts.is_lead():
             write_model(
                 self._folder.model_file, SavedModel(self._record, weights, self._trainer.step, finished)
             )

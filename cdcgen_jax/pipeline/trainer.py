@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from jaxtyping import PyTree
 
-from cdcgen_jax import devices
+from cdcgen_jax import hosts
 from cdcgen_jax.config import Config
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.run import trees
@@ -81,11 +81,11 @@ class Trainer:
                 show(pause.step, metrics)
 
                 overdue = time.monotonic() - self._saved_at >= self._config.checkpoint_seconds
-                stop, save = devices.largest_of_hosts([signal(), overdue])
+                stop, save = hosts.largest_of_hosts([signal(), overdue])
                 if pause.step == steps:
                     self.weights = finish(self.weights | trained_weights(pause.state()))
                     self._save(None)
-                    [stop] = devices.largest_of_hosts([signal()])
+                    [stop] = hosts.largest_of_hosts([signal()])
                 elif (stop or save) and not any(pause.skipped_in_a_row.values()):
                     # Weights whose latest update failed may be the start of a divergence, so they are not kept.
                     self._save(pause.state())
@@ -100,7 +100,7 @@ class Trainer:
 
     def _save(self, state: State | None) -> None:
         # The log goes first: it may run ahead of the checkpoint, but never behind it.
-        with devices.failing_together():
+        with hosts.failing_together():
             self._metrics.flush()
         self._checkpoints.save(Checkpoint(self.step, self.weights, state))
         self._saved_at = time.monotonic()

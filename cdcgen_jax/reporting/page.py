@@ -73,7 +73,7 @@ def write_report(
 
 
 def _progress(record: Record, step: int) -> str:
-    total = sum(tables.stage_steps(record).values())
+    total = sum(record.config.stage_steps.values())
     return f"Training is under way, or was stopped, at step {step:,} of {total:,}."
 
 

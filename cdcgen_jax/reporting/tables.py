@@ -112,14 +112,9 @@ def run_facts(record: Record, log_rows: list[dict[str, Any]], results: dict[str,
     )
 
 
-def stage_steps(record: Record) -> dict[str, int]:
-    config = record.config
-    return {"guide": config.guide.steps, "align": config.align.steps, "condition": config.condition.steps}
-
-
 def timings(record: Record, log_rows: list[dict[str, Any]]) -> list[tuple[str, str, str, str]]:
     rows, offset = [], 0
-    for stage, steps in stage_steps(record).items():
+    for stage, steps in record.config.stage_steps.items():
         if logged := [row for row in log_rows if row["stage"] == stage]:
             done, speed = logged[-1]["step"] - offset, np.median([row["steps_per_second"] for row in logged])
             rows.append((stage, f"{done:,}", f"{speed:,.1f}", _duration(done / speed)))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import orbax.checkpoint as ocp
 from etils import epath
 
-from cdcgen_jax import devices
+from cdcgen_jax import hosts
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.run import files, trees
 
@@ -54,7 +54,7 @@ class Checkpoints:
         steps = sorted(self._manager.all_steps(), reverse=True)
         for position, step in enumerate(steps):
             checkpoint = self._restore(step)
-            if devices.largest_of_hosts([checkpoint is None])[0]:
+            if hosts.largest_of_hosts([checkpoint is None])[0]:
                 log.warning("The checkpoint of step %d is damaged; looking for an earlier one.", step)
                 continue
             for damaged in [] if self._read_only else steps[:position]:

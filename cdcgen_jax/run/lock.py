@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import filelock
 from etils import epath
 
-from cdcgen_jax import devices
+from cdcgen_jax import hosts
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.run import files
 
@@ -29,8 +29,8 @@ def hold(path: epath.Path) -> contextlib.AbstractContextManager[None]:
 def hold_for_all_hosts(path: epath.Path) -> Iterator[None]:
     """The first host takes the lock. If it cannot, every host stops."""
     with contextlib.ExitStack() as held:
-        with devices.failing_together():
-            if devices.is_lead():
+        with hosts.failing_together():
+            if hosts.is_lead():
                 held.enter_context(hold(path))
         yield
 

@@ -10,7 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
-from cdcgen_jax import devices
+from cdcgen_jax import hosts
 from cdcgen_jax.run import files
 from cdcgen_jax.run.folder import RunFolder
 
@@ -39,7 +39,7 @@ class MetricsLog:
         self._events.append(_record(Event(wall_time=time.time(), step=step, summary=Summary(value=scalars))))
 
     def flush(self) -> None:
-        if devices.is_lead():
+        if hosts.is_lead():
             files.write_whole(
                 self._folder.metrics_file, "".join(json.dumps(r) + "\n" for r in self.rows).encode()
             )

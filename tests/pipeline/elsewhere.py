@@ -10,7 +10,7 @@ from unittest import mock
 import jax
 import numpy as np
 
-from cdcgen_jax import api, devices, main
+from cdcgen_jax import api, hosts, main
 from cdcgen_jax.training import loop
 from tests.pipeline import runs
 
@@ -34,5 +34,5 @@ def go_on(folder, stride):
 
 if __name__ == "__main__":
     if cluster := sys.argv[3:]:
-        devices.join_hosts(cluster[0], int(cluster[1]), int(cluster[2]))
+        hosts.join_hosts(cluster[0], int(cluster[1]), int(cluster[2]))
     go_on(Path(sys.argv[1]), int(sys.argv[2]))

@@ -13,6 +13,7 @@ from cdcgen_jax.models.bijectors import dequantise
 from cdcgen_jax.models.networks import build_networks
 from cdcgen_jax.pipeline.rehearsal import untrained_stages
 from cdcgen_jax.training import align, condition, moments, players
+from cdcgen_jax.training.augment import mild
 from cdcgen_jax.training.loop import run_stage
 from cdcgen_jax.training.stage import Examples, draw_batches
 from tests import tiny
@@ -86,6 +87,17 @@ def test_stage_1_players_descend_their_own_objectives(guided):
         params,
         {"F_s": 0, "F_t": 0, "C_s": 1, "C_t": 1, "C_DAL": 1},
     )
+
+
+def test_varied_images_stay_in_their_domain_and_follow_the_augmentation_settings():
+    batch = perturbed_stage(PAPER, "align")[2]["s"]
+    still = configs.AugmentConfig(zoom=0, rotation=0, shear=0, shift=0, elastic=0, intensity=0)
+    inputs = jax.jit(align.domain_inputs, static_argnums=1)
+    unchanged, changed = (inputs(batch, mild(settings)) for settings in (still, PAPER.augment))
+    np.testing.assert_allclose(unchanged.varied, unchanged.pixels[::2], atol=1e-5)
+    np.testing.assert_array_equal(changed.varied_labels, batch.labels[::2])
+    np.testing.assert_array_equal(changed.pixels, unchanged.pixels)
+    assert 0.02 < np.abs(changed.varied - changed.pixels[::2]).mean() < 0.25
 
 
 def test_stage_2_players_descend_the_published_objectives():
