@@ -1,7 +1,6 @@
 """Spreading pure functions over the devices of every host. This is the only module that knows about pmap."""
 
 import functools
-import operator
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from jax.experimental import multihost_utils
 AXIS = "devices"
 MAX_THREADS = 8
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -52,16 +52,21 @@ def host_share(rows: np.ndarray) -> np.ndarray:
     return shares[jax.process_index()]
 
 
-def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The results of independent tasks, each in a thread, which JAX gives its own queue of computations.
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on independent items, in threads, each of which JAX gives its own queue of computations.
 
     Small networks keep the cores far busier this way than by splitting each operation. With several devices the
-    tasks take turns, since collectives must be launched in one order.
+    items take turns, since collectives must be launched in one order.
     """
-    if jax.device_count() > 1 or len(tasks) == 1:
-        return [task() for task in tasks]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as threads:
-        return list(threads.map(operator.call, tasks))
+    if jax.device_count() > 1 or len(items) == 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(min(2 * (os.cpu_count() or 1), MAX_THREADS)) as threads:
+        return list(threads.map(work, items))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Slices of at most `size` that cover `count` rows. There is always at least one."""
+    return [slice(first, min(first + size, count)) for first in range(0, max(count, 1), size)]
 
 
 def rows_per_call(values_per_row: int) -> int:
@@ -76,16 +81,16 @@ def map_rows(function: Callable[..., Any], static: Any, weights: Any, size: int,
     `weights` are replicated already. Rows go through in padded blocks of `size`, so that neither the compiled
     code nor a row's result depends on how many there are. Every host gets all the results.
     """
-    compiled, count = _compile_bulk(function), len(arrays[0])
+    compiled = _compile_bulk(function)
 
-    def block(first: int) -> Any:
-        parts = (np.asarray(array[first : first + size]) for array in arrays)
-        padded = (np.pad(x, [(0, size - len(x))] + [(0, 0)] * (x.ndim - 1)) for x in parts)
-        results = compiled(static, weights, *map(host_share, padded))
-        return jax.tree.map(lambda x: _gather(x)[: count - first], results)
+    def block(rows: slice) -> Any:
+        count = rows.stop - rows.start
+        padded = (np.pad(x[rows], [(0, size - count)] + [(0, 0)] * (x.ndim - 1)) for x in arrays)
+        return jax.tree.map(lambda x: _gather(x)[:count], compiled(static, weights, *map(host_share, padded)))
 
-    blocks = side_by_side([functools.partial(block, first) for first in range(0, max(count, 1), size)])
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+    return jax.tree.map(
+        lambda *parts: np.concatenate(parts), *side_by_side(block, blocks(len(arrays[0]), size))
+    )
 
 
 @functools.cache

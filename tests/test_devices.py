@@ -30,10 +30,10 @@ def test_rows_are_mapped_whatever_their_number(count):
     assert np.array_equal(result["sum"], rows.sum(-1))
 
 
-def test_tasks_side_by_side_keep_their_order_and_pass_on_a_failure():
-    assert devices.side_by_side([lambda n=n: n * n for n in range(20)]) == [n * n for n in range(20)]
+def test_work_side_by_side_keeps_its_order_and_passes_on_a_failure():
+    assert devices.side_by_side(lambda n: n * n, range(20)) == [n * n for n in range(20)]
     with pytest.raises(ZeroDivisionError):
-        devices.side_by_side([lambda: 1, lambda: 1 / 0])
+        devices.side_by_side(lambda n: 1 / n, [1, 0])
 
 
 def test_a_step_that_donates_its_state_leaves_the_hosts_copy_alone():

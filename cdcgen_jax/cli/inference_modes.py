@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cdcgen_jax import data, hosts
+from cdcgen_jax import data, devices, hosts
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.inference import checks
 from cdcgen_jax.inference.export import export_model
@@ -67,13 +67,12 @@ def _read_input(flags: Any, model: Model, domain: str) -> tuple[int, Iterator[da
     class_names = model.class_names if flags.mode == "translate" else None
     whole = data.open_target(flags.input, data_options(flags), class_names).load_all(model.networks.shape)
     count = len(whole.images)
-    size = model.images_at_once(domain)
 
     def part(rows: slice) -> data.Split:
         labels = None if whole.labels is None else whole.labels[rows]
         return data.Split(whole.images[rows], labels, whole.names and whole.names[rows])
 
-    return count, (part(slice(first, first + size)) for first in range(0, count, size))
+    return count, map(part, devices.blocks(count, model.images_at_once(domain)))
 
 
 def _named_rows(parts: Iterator[data.Split], columns: Callable[[np.ndarray], Iterable[Any]]) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """Every metric and baseline of a run. This is the only place where target labels are read."""
 
-import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -168,7 +167,9 @@ def _train_classifiers(
         recipes["learner on synthetic"] = learner, Examples(bulk.sample(labels, "target", 3), labels), None
         recipes["target judge"] = learner, target.train, cache
     recipes["source judge"] = learner, source.train, cache
-    tasks = [
-        functools.partial(how.fit, name, examples, kept) for name, (how, examples, kept) in recipes.items()
-    ]
-    return dict(zip(recipes, devices.side_by_side(tasks), strict=True))
+
+    def fit(name: str) -> Classifier:
+        recipe, examples, kept_in = recipes[name]
+        return recipe.fit(name, examples, kept_in)
+
+    return dict(zip(recipes, devices.side_by_side(fit, list(recipes)), strict=True))

@@ -32,6 +32,10 @@ class Bulk:
         weights = [self._on_devices[name] for name in names]
         return devices.map_rows(function, self.networks, weights, self.block, *arrays)
 
+    def _by_block(self, count: int, work: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """Each block goes through all of `work` at once, so that nothing but results piles up."""
+        return np.concatenate(devices.side_by_side(work, devices.blocks(count, self.block)))
+
     def encode(self, images: np.ndarray, domain: str) -> np.ndarray:
         return self._map(_forward, [FLOW_OF[domain]], _pixels(images))[0]
 
@@ -40,8 +44,9 @@ class Bulk:
         return self._map(_inverse, [FLOW_OF[domain]], latents)
 
     def translate(self, images: np.ndarray, to: str) -> np.ndarray:
-        latents = (self.encode(images[part], OTHER[to]) for part in self.parts(len(images)))
-        return np.concatenate([quantise(self.decode(part, to)) for part in latents])
+        return self._by_block(
+            len(images), lambda rows: quantise(self.decode(self.encode(images[rows], OTHER[to]), to))
+        )
 
     def cycle_error(self, images: np.ndarray) -> float:
         """The largest change, in grey levels, from source to target and back."""
@@ -55,8 +60,10 @@ class Bulk:
         Every image gets the same fixed noise, so a score depends on nothing but the image.
         """
         noise = np.random.default_rng(0).random(self.networks.shape, np.float32)
-        pixels = (dequantise(images[part], noise) for part in self.parts(len(images)))
-        log_density = np.concatenate([self._map(_forward, [FLOW_OF[domain]], part)[1] for part in pixels])
+        log_density = self._by_block(
+            len(images),
+            lambda rows: self._map(_forward, [FLOW_OF[domain]], dequantise(images[rows], noise))[1],
+        )
         return log_density - np.float32(noise.size * math.log(LEVELS))
 
     def bits_per_dim(self, images: np.ndarray, domain: str) -> np.ndarray:
@@ -81,10 +88,13 @@ class Bulk:
     ) -> np.ndarray:
         """Bytes. The arguments are those of `sample_latents`."""
         places = np.arange(len(labels)) if indices is None else indices
-        latents = (
-            self.sample_latents(labels[p], seed, temperature, places[p]) for p in self.parts(len(labels))
-        )
-        return np.concatenate([quantise(self.decode(part, domain)) for part in latents])
+
+        def block(rows: slice) -> np.ndarray:
+            return quantise(
+                self.decode(self.sample_latents(labels[rows], seed, temperature, places[rows]), domain)
+            )
+
+        return self._by_block(len(labels), block)
 
     @functools.cached_property
     def guide(self) -> Classifier:
@@ -108,9 +118,8 @@ class Bulk:
         return labels, confidence
 
     def parts(self, count: int) -> list[slice]:
-        """Slices for working through `count` images in constant memory. There is always at least one."""
-        size = 16 * self.block
-        return [slice(first, min(first + size, count)) for first in range(0, max(count, 1), size)]
+        """Slices for working through `count` images in constant memory."""
+        return devices.blocks(count, 16 * self.block)
 
 
 def _pixels(images: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
-from cdcgen_jax import data
+from cdcgen_jax import data, devices
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.inference import checks
 from cdcgen_jax.inference.bulk import Bulk
@@ -68,8 +68,7 @@ class Model:
                     f"No sample of class {self.class_names[labels[doubtful[0]]]!r} reached a confidence of "
                     f"{min_confidence} in {MAX_REDRAWS} draws. Lower min_confidence, or leave that class out."
                 )
-            size = self.images_at_once(domain)
-            for rows in (slice(first, first + size) for first in range(0, max(len(labels), 1), size)):
+            for rows in devices.blocks(len(labels), self.images_at_once(domain)):
                 yield data.Split(self._native(images[rows], domain), labels[rows])
 
     def images_at_once(self, domain: str) -> int:
@@ -131,7 +130,7 @@ class Model:
 
     def _confidence(self, samples: np.ndarray, labels: np.ndarray, domain: str) -> np.ndarray:
         """The probability of each sample's class, once it has been to the domain's own size and back."""
-        batches = np.split(samples, range(0, len(samples), self.images_at_once(domain))[1:])
+        batches = (samples[rows] for rows in devices.blocks(len(samples), self.images_at_once(domain)))
         delivered = [data.conform(self._native(batch, domain), self.networks.shape) for batch in batches]
         return self._probabilities(np.concatenate(delivered), domain)[np.arange(len(labels)), labels]
 
