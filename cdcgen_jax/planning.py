@@ -10,7 +10,7 @@ from cdcgen_jax.config import MAX_SIDE, MIN_SIDE, PATCH, Config
 from cdcgen_jax.data import ImageSet, Shape
 from cdcgen_jax.errors import UserError
 
-STEPS = {"guide": 4000, "align": 1200, "condition": 500, "eval": 2500}
+STEPS = {"guide": 4000, "align": 1800, "condition": 500, "eval": 2500}
 """On a CPU, for domains of at least `FULL_COUNT` images and ten classes."""
 FULL_COUNT = 7000
 MIN_COUNT = 10
@@ -51,10 +51,10 @@ def plan(requested: Config, source: ImageSet, target: ImageSet) -> Config:
     channels = requested.channels or max(source.native_shape[2], target.native_shape[2])
     classes, devices = len(source.class_names or ()), jax.device_count()
 
-    fullness = math.sqrt(min(source.train_count, target.train_count) / FULL_COUNT)
-    length = min(max(fullness, 0.25), 1) * (1 if on_cpu() else ACCELERATOR_EFFORT)
+    fullness = min(max(math.sqrt(min(source.train_count, target.train_count) / FULL_COUNT), 0.25), 1)
+    length = fullness * (1 if on_cpu() else ACCELERATOR_EFFORT)
     many_classes = min(math.sqrt(max(classes / 10, 1)), 5)
-    stretch = {"guide": many_classes, "align": 1, "condition": 1, "eval": many_classes}
+    stretch = {"guide": many_classes, "align": max(fullness, 2 / 3), "condition": 1, "eval": many_classes}
     steps = {name: count * length * stretch[name] for name, count in STEPS.items()}
     # Less effort makes a worse model, but must not make a worse judge of it.
     steps = {name: count * (1 if name == "eval" else requested.effort) for name, count in steps.items()}

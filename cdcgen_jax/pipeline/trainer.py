@@ -1,6 +1,7 @@
 """Takes stages through the loop one after another, with checkpoints, logs and a guard against divergence."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -33,6 +34,11 @@ def diverged(symptom: str, stage: str) -> UserError:
         f"Training diverged in the {stage} stage: {symptom}. The last good checkpoint is intact. Start a new "
         f"--workdir with a lower --config.{stage}.learning_rate{keep}."
     )
+
+
+def _looks_by(step: int, steps: int) -> int:
+    """Looks are closest together at the start of a stage, where samples change fastest."""
+    return math.isqrt(LOOKS**2 * step // steps)
 
 
 class Trainer:
@@ -70,7 +76,7 @@ class Trainer:
         with deferred_signals() as signal, progress(stage.name, self.step - offset, steps) as show:
             for pause in run_stage(stage, start, seed, self._config.batch_size):
                 self._check(stage, pause)
-                look_due = pause.step * LOOKS // steps > (self.step - offset) * LOOKS // steps
+                look_due = _looks_by(pause.step, steps) > _looks_by(self.step - offset, steps)
                 self.step, metrics = offset + pause.step, pause.metrics
                 if look and look_due:
                     metrics = metrics | look(
