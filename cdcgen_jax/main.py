@@ -1,6 +1,7 @@
 """The `cdcgen` command. Heavy libraries are imported only once the flags are known to be sound."""
 
 import contextlib
+import gc
 import logging
 import os
 import re
@@ -125,6 +126,7 @@ def main() -> None:
         signal.signal(number, lambda received, _: _exit(*_stopped(arguments, received)))
     if status := exit_status(arguments):
         _exit(status)
+    gc.freeze()  # Or Python searches every imported library for garbage on its way out.
 
 
 if __name__ == "__main__":
