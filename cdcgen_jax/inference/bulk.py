@@ -14,6 +14,7 @@ from cdcgen_jax.inference import functional
 from cdcgen_jax.inference.classifier import Classifier
 from cdcgen_jax.inference.functional import FLOW_OF, OTHER
 from cdcgen_jax.models.bijectors import LEVELS, dequantise, quantise
+from cdcgen_jax.models.flow import log_density
 from cdcgen_jax.models.networks import Networks
 
 
@@ -60,11 +61,11 @@ class Bulk:
         Every image gets the same fixed noise, so a score depends on nothing but the image.
         """
         noise = np.random.default_rng(0).random(self.networks.shape, np.float32)
-        log_density = self._by_block(
+        densities = self._by_block(
             len(images),
             lambda rows: self._map(_forward, [FLOW_OF[domain]], dequantise(images[rows], noise))[1],
         )
-        return log_density - np.float32(noise.size * math.log(LEVELS))
+        return densities - np.float32(noise.size * math.log(LEVELS))
 
     def bits_per_dim(self, images: np.ndarray, domain: str) -> np.ndarray:
         return -self.log_prob(images, domain) / (math.prod(self.networks.shape) * math.log(2))
@@ -127,12 +128,12 @@ def _pixels(images: np.ndarray) -> np.ndarray:
 
 
 def _forward(networks: Networks, weights: list[PyTree], pixels: Array) -> tuple[Array, Array]:
-    arguments = networks, {"F_s": weights[0]}, pixels, "source"
-    return functional.encode(*arguments), functional.log_prob(*arguments)
+    latents, log_det = networks.flow.bijector(weights[0]).forward_and_log_det(pixels)
+    return latents, log_density(latents, log_det)
 
 
 def _inverse(networks: Networks, weights: list[PyTree], latents: Array) -> Array:
-    return functional.decode(networks, {"F_s": weights[0]}, latents, "source")
+    return networks.flow.bijector(weights[0]).inverse(latents)
 
 
 def _sample_latents(
