@@ -59,6 +59,13 @@ RUNS = [
     *ablated("Without semantic consistency", "mnist_usps", align__semantic=0, condition__semantic=0),
     *ablated("Without class-aware critics", "mnist_usps", align__class_aware=False),
     *ablated("Without moment matching", "mnist_usps", condition__moment_matched=False),
+    *ablated(
+        "Likewise, with class losses weighted 1",
+        "mnist_usps",
+        condition__moment_matched=False,
+        condition__beta_cl=1,
+        condition__semantic=1,
+    ),
 ]
 
 

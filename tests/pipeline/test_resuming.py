@@ -45,6 +45,11 @@ def test_a_run_stopped_in_every_stage_and_moved_ends_identical(straight, stopped
     assert steps == list(range(10, sum(runs.STEPS.values()) + 1, 10))
 
 
+def test_previews_come_early_in_a_stage_and_at_its_end(straight):
+    steps = sorted(int(path.name.split("-")[0]) for path in straight.grids.glob("*-align.png"))
+    assert steps == [runs.run_step("align", step) for step in (0, 10, 30, 60, 100)]
+
+
 def test_a_damaged_newest_checkpoint_is_passed_over(straight, stopped, copy, said):
     run = copy(stopped["condition"])
     for path in contents(run / "checkpoints" / str(LAST_STOP)):
