@@ -22,10 +22,18 @@ def mean_over_devices(tree: Any) -> Any:
     return jax.lax.pmean(tree, AXIS) if jax.device_count() > 1 else tree
 
 
+def _step_options() -> dict[str, Any]:
+    """JAX 0.10 gives convolutions to YNNPACK, which runs ours on one core. Without it they use every core."""
+    if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 11):
+        return {}
+    kept = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+    return {"xla_cpu_experimental_ynn_fusion_type": kept}
+
+
 def compile_step(step: Callable[..., Any]) -> Callable[..., Any]:
     """`step(state, frozen, batch)` jitted on one device or pmapped on several, with its state donated."""
     if jax.device_count() == 1:
-        return jax.jit(step, donate_argnums=0)
+        return jax.jit(step, donate_argnums=0, compiler_options=_step_options())
     return jax.pmap(step, AXIS, donate_argnums=0)
 
 
