@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES-0} XLA_PYTHON_CLIENT_PREALLOCATE=false
 
-"$python" -c 'from cdcgen_jax import planning; print("Running on", planning.hardware())'
+shape=$("$python" -c 'from cdcgen_jax import planning; print("16x16x1" if planning.on_cpu() else "32x32x3")')
 
 # Most of a test's time is compiling, so the groups run side by side. Nothing runs beside the benchmark.
 jobs=()
@@ -22,6 +22,6 @@ for job in "${jobs[@]}"; do
   wait "$job" || status=1
 done
 
-"$python" -m benchmarks.speed --parts=peer,steps,overhead,api --shapes=32x32x3 --seconds=1 \
+"$python" -m benchmarks.speed --parts=peer,steps,overhead --shapes="$shape" --seconds=1 \
   --out="${OUT:-build}/speed.json" "$@"
 exit "$status"
