@@ -26,7 +26,7 @@ def measure(workload: Workload, options: Namespace) -> Iterator[Row]:
             steps = rehearsal.BareSteps(stage, batch_size)
             first, before = timing.once(steps), rate()
             dispatch = timing.typical(steps, options.seconds)
-            limit, seconds = (before + rate()) / 2, dispatch / len(steps.steps)
+            limit, seconds = max(before, rate()), dispatch / len(steps.steps)
             operations = rehearsal.step_operations(stage, batch_size, exact=True)
             figures = {
                 "Share of the rate, %": 100 * operations / seconds / limit,
