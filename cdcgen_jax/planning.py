@@ -54,6 +54,7 @@ def plan(requested: Config, source: ImageSet, target: ImageSet) -> Config:
     fullness = min(max(math.sqrt(min(source.train_count, target.train_count) / FULL_COUNT), 0.25), 1)
     length = fullness * (1 if on_cpu() else ACCELERATOR_EFFORT)
     many_classes = min(math.sqrt(max(classes / 10, 1)), 5)
+    # Alignment gets up to half as long again on large sets, where it steadies how well classes are kept.
     stretch = {"guide": many_classes, "align": max(fullness, 2 / 3), "condition": 1, "eval": many_classes}
     steps = {name: count * length * stretch[name] for name, count in STEPS.items()}
     # Less effort makes a worse model, but must not make a worse judge of it.

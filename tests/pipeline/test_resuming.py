@@ -46,7 +46,8 @@ def test_a_run_stopped_in_every_stage_and_moved_ends_identical(straight, stopped
 
 
 def test_previews_come_early_in_a_stage_and_at_its_end(straight):
-    steps = sorted(int(path.name.split("-")[0]) for path in straight.grids.glob("*-align.png"))
+    grids = RunFolder(straight.path).grids.glob("*-align.png")
+    steps = sorted(int(path.name.split("-")[0]) for path in grids)
     assert steps == [runs.run_step("align", step) for step in (0, 10, 30, 60, 100)]
 
 
