@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,9 @@ from cdcgen_jax.models.bijectors import LEVELS, dequantise, quantise
 from cdcgen_jax.models.flow import log_density
 from cdcgen_jax.models.networks import Networks
 
+_COPYING = threading.Lock()
+"""Blocks start side by side, and each would otherwise copy the weights to the devices."""
+
 
 class Bulk:
     """Networks with their weights. Images are bytes, or floats as `functional` takes them."""
@@ -27,8 +31,9 @@ class Bulk:
         self._on_devices: PyTree = {}
 
     def _map(self, function: Callable[..., Any], names: list[str], *arrays: Any) -> Any:
-        for name in set(names) - set(self._on_devices):
-            self._on_devices[name] = devices.replicate(self.weights[name])
+        with _COPYING:
+            for name in set(names) - set(self._on_devices):
+                self._on_devices[name] = devices.replicate(self.weights[name])
         # Weights go by position, so that both domains share one compiled function.
         weights = [self._on_devices[name] for name in names]
         return devices.map_rows(function, self.networks, weights, self.block, *arrays)
@@ -133,7 +138,7 @@ def _forward(networks: Networks, weights: list[PyTree], pixels: Array) -> tuple[
 
 
 def _inverse(networks: Networks, weights: list[PyTree], latents: Array) -> Array:
-    return networks.flow.bijector(weights[0]).inverse(latents)
+    return functional.decode(networks, {"F_s": weights[0]}, latents, "source")
 
 
 def _sample_latents(
