@@ -83,29 +83,35 @@ def rows_per_call(values_per_row: int) -> int:
     return int(np.clip(budget // values_per_row, 16, most)) * jax.device_count()
 
 
-def map_rows(function: Callable[..., Any], static: Any, weights: Any, size: int, *arrays: Any) -> Any:
-    """`function(static, weights, *rows)` over the rows of host arrays, on every device of every host.
+@functools.cache
+def compile_rows(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(static, weights, *rows)` compiled for `map_rows`. Its `weights` must be replicated."""
+    if jax.device_count() == 1:
+        return jax.jit(function, static_argnums=0)
+    return jax.pmap(function, static_broadcasted_argnums=0)
 
-    `weights` are replicated already. Rows go through in padded blocks of `size`, so that neither the compiled
-    code nor a row's result depends on how many there are. Every host gets all the results.
+
+def map_rows(
+    work: Callable[..., Any], size: int, *arrays: np.ndarray, finish: Callable[[Any], Any] = lambda x: x
+) -> Any:
+    """`work`, a chain of functions from `compile_rows`, over the rows of host arrays, on all devices of all hosts.
+
+    Rows go through in padded blocks of `size`, so that neither the compiled code nor a row's result depends on
+    how many there are. `finish` is applied to each block's results on the host. Every host gets them all.
     """
-    compiled = _compile_bulk(function)
 
     def block(rows: slice) -> Any:
         count = rows.stop - rows.start
-        padded = (np.pad(x[rows], [(0, size - count)] + [(0, 0)] * (x.ndim - 1)) for x in arrays)
-        return jax.tree.map(lambda x: _gather(x)[:count], compiled(static, weights, *map(host_share, padded)))
+        results = work(*(host_share(_padded(x[rows], size)) for x in arrays))
+        return finish(jax.tree.map(lambda x: _gather(x)[:count], results))
 
     return jax.tree.map(
         lambda *parts: np.concatenate(parts), *side_by_side(block, blocks(len(arrays[0]), size))
     )
 
 
-@functools.cache
-def _compile_bulk(function: Callable[..., Any]) -> Callable[..., Any]:
-    if jax.device_count() == 1:
-        return jax.jit(function, static_argnums=0)
-    return jax.pmap(function, static_broadcasted_argnums=0)
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    return np.concatenate([rows, np.zeros((size - len(rows), *rows.shape[1:]), rows.dtype)])
 
 
 def _gather(block: jax.Array) -> np.ndarray:

@@ -31,11 +31,11 @@ def run(arguments: list[str]) -> None:
     from cdcgen_jax import api, hosts, runtime
     from cdcgen_jax.run.folder import RunFolder
 
+    runtime.cache_compilations()
+    runtime.keep_freed_memory()
     if flags.distributed or flags.coordinator:
         hosts.join_hosts(flags.coordinator, flags.num_processes, flags.process_id)
         log.setLevel(log.level if hosts.is_lead() else logging.ERROR)
-    runtime.cache_compilations()
-    runtime.keep_freed_memory()
 
     if flags.mode in ("train", "eval", "report"):
         from cdcgen_jax.cli import training_modes

@@ -7,7 +7,7 @@ import jax
 import platformdirs
 
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def cache_compilations() -> None:
@@ -20,8 +20,13 @@ def cache_compilations() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from returning each step's buffers to the kernel, only to fault them in again."""
+    """Stops glibc from returning each step's buffers to the kernel, only to fault them in again.
+
+    Only the main thread's arena can keep a buffer of over 64 MiB, so the CPU's computations are launched from the
+    calling thread. Making all threads share that arena would cost a tenth of a small step in `malloc`.
+    """
     if platform.libc_ver()[0] == "glibc":
-        settings = {M_MMAP_THRESHOLD: 2**30, M_TRIM_THRESHOLD: 2**30, M_TOP_PAD: 2**26, M_ARENA_MAX: 1}
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        settings = {M_MMAP_THRESHOLD: 2**30, M_TRIM_THRESHOLD: 2**30, M_TOP_PAD: 2**26}
         for setting, value in settings.items():
             ctypes.CDLL(None).mallopt(setting, value)

@@ -25,7 +25,8 @@ def scaled(offset, weight, rows):
 @pytest.mark.parametrize("count", [0, 1, 4, 9])
 def test_rows_are_mapped_whatever_their_number(count):
     rows = np.arange(2 * count, dtype=np.float32).reshape(count, 2)
-    result = devices.map_rows(scaled, 1, devices.replicate(np.float32(3)), 4, rows)
+    weight = devices.replicate(np.float32(3))
+    result = devices.map_rows(lambda block: devices.compile_rows(scaled)(1, weight, block), 4, rows)
     assert np.array_equal(result["scaled"], 3 * rows + 1)
     assert np.array_equal(result["sum"], rows.sum(-1))
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,9 +17,6 @@ from cdcgen_jax.models.bijectors import LEVELS, dequantise, quantise
 from cdcgen_jax.models.flow import log_density
 from cdcgen_jax.models.networks import Networks
 
-_COPYING = threading.Lock()
-"""Blocks start side by side, and each would otherwise copy the weights to the devices."""
-
 
 class Bulk:
     """Networks with their weights. Images are bytes, or floats as `functional` takes them."""
@@ -30,29 +26,33 @@ class Bulk:
         self.block = devices.rows_per_call(math.prod(networks.shape))
         self._on_devices: PyTree = {}
 
-    def _map(self, function: Callable[..., Any], names: list[str], *arrays: Any) -> Any:
-        with _COPYING:
-            for name in set(names) - set(self._on_devices):
-                self._on_devices[name] = devices.replicate(self.weights[name])
-        # Weights go by position, so that both domains share one compiled function.
+    def _compiled(self, function: Callable[..., Any], *names: str) -> Callable[..., Any]:
+        """`function` of one block. Weights go by position, so that both domains share its compiled code."""
+        for name in set(names) - set(self._on_devices):
+            self._on_devices[name] = devices.replicate(self.weights[name])
         weights = [self._on_devices[name] for name in names]
-        return devices.map_rows(function, self.networks, weights, self.block, *arrays)
+        return functools.partial(devices.compile_rows(function), self.networks, weights)
 
-    def _by_block(self, count: int, work: Callable[[slice], np.ndarray]) -> np.ndarray:
-        """Each block goes through all of `work` at once, so that nothing but results piles up."""
-        return np.concatenate(devices.side_by_side(work, devices.blocks(count, self.block)))
+    def _encoder(self, domain: str) -> Callable[[np.ndarray], Array]:
+        forward = self._compiled(_forward, FLOW_OF[domain])
+        return lambda images: forward(dequantise(images) if images.dtype == np.uint8 else images)[0]
 
     def encode(self, images: np.ndarray, domain: str) -> np.ndarray:
-        return self._map(_forward, [FLOW_OF[domain]], _pixels(images))[0]
+        return devices.map_rows(self._encoder(domain), self.block, images)
 
     def decode(self, latents: np.ndarray, domain: str) -> np.ndarray:
         """Floats, neither clipped nor rounded."""
-        return self._map(_inverse, [FLOW_OF[domain]], latents)
+        return devices.map_rows(self._compiled(_inverse, FLOW_OF[domain]), self.block, latents)
+
+    def _images(self, latents_of: Callable[..., Array], domain: str, *arrays: np.ndarray) -> np.ndarray:
+        """The bytes that `latents_of` a block decode to. The latents stay on the devices."""
+        inverse = self._compiled(_inverse, FLOW_OF[domain])
+        return devices.map_rows(
+            lambda *rows: inverse(latents_of(*rows)), self.block, *arrays, finish=quantise
+        )
 
     def translate(self, images: np.ndarray, to: str) -> np.ndarray:
-        return self._by_block(
-            len(images), lambda rows: quantise(self.decode(self.encode(images[rows], OTHER[to]), to))
-        )
+        return self._images(self._encoder(OTHER[to]), to, images)
 
     def cycle_error(self, images: np.ndarray) -> float:
         """The largest change, in grey levels, from source to target and back."""
@@ -66,23 +66,16 @@ class Bulk:
         Every image gets the same fixed noise, so a score depends on nothing but the image.
         """
         noise = np.random.default_rng(0).random(self.networks.shape, np.float32)
-        densities = self._by_block(
-            len(images),
-            lambda rows: self._map(_forward, [FLOW_OF[domain]], dequantise(images[rows], noise))[1],
-        )
+        forward = self._compiled(_forward, FLOW_OF[domain])
+        densities = devices.map_rows(lambda block: forward(dequantise(block, noise))[1], self.block, images)
         return densities - np.float32(noise.size * math.log(LEVELS))
 
     def bits_per_dim(self, images: np.ndarray, domain: str) -> np.ndarray:
         return -self.log_prob(images, domain) / (math.prod(self.networks.shape) * math.log(2))
 
-    def sample_latents(
-        self, labels: np.ndarray, seed: int, temperature: float = 1.0, indices: np.ndarray | None = None
-    ) -> np.ndarray:
-        """`indices` are the samples' places in the whole output; by default they count from 0."""
-        count = len(labels)
-        places = np.arange(count) if indices is None else indices
-        rows = labels.astype(np.int32), np.full(count, seed, np.uint32), places.astype(np.uint32)
-        return self._map(_sample_latents, ["mixture", "E"], *rows, np.full(count, temperature, np.float32))
+    def sample_latents(self, labels: np.ndarray, seed: int, temperature: float = 1.0) -> np.ndarray:
+        draw = self._compiled(_sample_latents, "mixture", "E")
+        return devices.map_rows(draw, self.block, *_requests(labels, seed, temperature, None))
 
     def sample(
         self,
@@ -92,15 +85,9 @@ class Bulk:
         temperature: float = 1.0,
         indices: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Bytes. The arguments are those of `sample_latents`."""
-        places = np.arange(len(labels)) if indices is None else indices
-
-        def block(rows: slice) -> np.ndarray:
-            return quantise(
-                self.decode(self.sample_latents(labels[rows], seed, temperature, places[rows]), domain)
-            )
-
-        return self._by_block(len(labels), block)
+        """Bytes. `indices` are the samples' places in the whole output; by default they count from 0."""
+        draw = self._compiled(_sample_latents, "mixture", "E")
+        return self._images(draw, domain, *_requests(labels, seed, temperature, indices))
 
     @functools.cached_property
     def guide(self) -> Classifier:
@@ -109,7 +96,8 @@ class Bulk:
 
     def latent_classes(self, images: np.ndarray, domain: str) -> np.ndarray:
         """q(c | F_d(x))."""
-        return self._map(_latent_classes, ["C_q"], self.encode(images, domain))
+        encode, classify = self._encoder(domain), self._compiled(_latent_classes, "C_q")
+        return devices.map_rows(lambda block: classify(encode(block)), self.block, images)
 
     def probabilities(self, images: np.ndarray, domain: str) -> np.ndarray:
         """From the guide where there is one, and from q otherwise."""
@@ -128,8 +116,14 @@ class Bulk:
         return devices.blocks(count, 16 * self.block)
 
 
-def _pixels(images: np.ndarray) -> np.ndarray:
-    return dequantise(images) if images.dtype == np.uint8 else images
+def _requests(
+    labels: np.ndarray, seed: int, temperature: float, indices: np.ndarray | None
+) -> list[np.ndarray]:
+    """The rows that `_sample_latents` takes."""
+    count = len(labels)
+    places = np.arange(count) if indices is None else indices
+    seeds, temperatures = np.full(count, seed, np.uint32), np.full(count, temperature, np.float32)
+    return [labels.astype(np.int32), seeds, places.astype(np.uint32), temperatures]
 
 
 def _forward(networks: Networks, weights: list[PyTree], pixels: Array) -> tuple[Array, Array]:

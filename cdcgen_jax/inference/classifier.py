@@ -1,5 +1,6 @@
 """An image classifier with its weights, over NumPy arrays of any length: the guide, or a judge."""
 
+import functools
 import math
 
 import jax
@@ -20,7 +21,8 @@ class Classifier:
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Class probabilities and features."""
         block = devices.rows_per_call(math.prod(images.shape[1:]))
-        return devices.map_rows(_classify, self._network, self._params, block, images)
+        classify = functools.partial(devices.compile_rows(_classify), self._network, self._params)
+        return devices.map_rows(classify, block, images)
 
     def predict(self, images: np.ndarray) -> np.ndarray:
         return self(images)[0].argmax(-1)

@@ -33,8 +33,9 @@ def sample_mixture(mixture: Mixture, labels: Labels, noise: Array, temperature: 
     pick, along, across = jnp.split(noise, [1, 1 + factors.shape[2]], -1)
     bounds = jnp.cumsum(weights[labels], -1)
     chosen = labels, jnp.argmax(jax.scipy.stats.norm.cdf(pick) * bounds[:, -1:] <= bounds, -1)
-    spread = jnp.sum(along[:, :, None] * factors[chosen], 1) + across * scales[chosen]
-    return means[chosen] + temperature * spread
+    # Factor by factor, XLA reads each where it lies instead of first copying them all.
+    spread = sum(along[:, k, None] * factors[*chosen, k] for k in range(factors.shape[2]))
+    return means[chosen] + temperature * (spread + across * scales[chosen])
 
 
 class Residual(layers.Network):
