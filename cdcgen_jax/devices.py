@@ -79,7 +79,7 @@ def blocks(count: int, size: int) -> list[slice]:
 
 def rows_per_call(values_per_row: int) -> int:
     """How many images bulk work takes at once on all devices: always the same, so it compiles only once."""
-    budget, most = (2**17, 512) if jax.default_backend() == "cpu" else (2**22, 1024)
+    budget, most = (2**17, 256) if jax.default_backend() == "cpu" else (2**22, 1024)
     return int(np.clip(budget // values_per_row, 16, most)) * jax.device_count()
 
 

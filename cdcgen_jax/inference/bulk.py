@@ -14,7 +14,6 @@ from cdcgen_jax.inference import functional
 from cdcgen_jax.inference.classifier import Classifier
 from cdcgen_jax.inference.functional import FLOW_OF, OTHER
 from cdcgen_jax.models.bijectors import LEVELS, dequantise, quantise
-from cdcgen_jax.models.flow import log_density
 from cdcgen_jax.models.networks import Networks
 
 
@@ -35,7 +34,7 @@ class Bulk:
 
     def _encoder(self, domain: str) -> Callable[[np.ndarray], Array]:
         forward = self._compiled(_forward, FLOW_OF[domain])
-        return lambda images: forward(dequantise(images) if images.dtype == np.uint8 else images)[0]
+        return lambda images: forward(dequantise(images) if images.dtype == np.uint8 else images)
 
     def encode(self, images: np.ndarray, domain: str) -> np.ndarray:
         return devices.map_rows(self._encoder(domain), self.block, images)
@@ -66,8 +65,8 @@ class Bulk:
         Every image gets the same fixed noise, so a score depends on nothing but the image.
         """
         noise = np.random.default_rng(0).random(self.networks.shape, np.float32)
-        forward = self._compiled(_forward, FLOW_OF[domain])
-        densities = devices.map_rows(lambda block: forward(dequantise(block, noise))[1], self.block, images)
+        density = self._compiled(_log_prob, FLOW_OF[domain])
+        densities = devices.map_rows(lambda block: density(dequantise(block, noise)), self.block, images)
         return densities - np.float32(noise.size * math.log(LEVELS))
 
     def bits_per_dim(self, images: np.ndarray, domain: str) -> np.ndarray:
@@ -126,9 +125,12 @@ def _requests(
     return [labels.astype(np.int32), seeds, places.astype(np.uint32), temperatures]
 
 
-def _forward(networks: Networks, weights: list[PyTree], pixels: Array) -> tuple[Array, Array]:
-    latents, log_det = networks.flow.bijector(weights[0]).forward_and_log_det(pixels)
-    return latents, log_density(latents, log_det)
+def _forward(networks: Networks, weights: list[PyTree], pixels: Array) -> Array:
+    return functional.encode(networks, {"F_s": weights[0]}, pixels, "source")
+
+
+def _log_prob(networks: Networks, weights: list[PyTree], pixels: Array) -> Array:
+    return functional.log_prob(networks, {"F_s": weights[0]}, pixels, "source")
 
 
 def _inverse(networks: Networks, weights: list[PyTree], latents: Array) -> Array:

@@ -1,6 +1,7 @@
 """A 3×3 convolution in half the multiplications: Winograd's F(4, 3) down the rows (Lavin and Gray, 2016)."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -23,7 +24,7 @@ FROM_TAPS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4
 TO_OUTPUTS = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
 
-def _combine(matrix: np.ndarray, terms: Any, axis: int = 0) -> Array:
+def _combine(matrix: np.ndarray, terms: Sequence[Array], axis: int = 0) -> Array:
     """matrix · terms along a new axis, spelt as sums, which XLA fuses with their neighbours."""
     rows = (
         [float(weight) * term for weight, term in zip(row, terms, strict=True) if weight] for row in matrix
@@ -44,7 +45,8 @@ def convolve(
     x = x.reshape(batch, tiles + 1, TILE, width + 2, channels)
     inputs = _combine(FROM_INPUTS, [x[:, i // TILE : i // TILE + tiles, i % TILE] for i in range(points)])
     patches = jnp.concatenate([inputs[..., j : j + width, :] for j in range(3)], -1)
-    taps = _combine(FROM_TAPS, kernel.reshape(3, 3 * channels, -1))
+    taps = _combine(FROM_TAPS, jnp.unstack(kernel.reshape(3, 3 * channels, -1)))
     products = jnp.matmul(patches.reshape(points, -1, 3 * channels), taps, precision="highest")
-    outputs = _combine(TO_OUTPUTS, products.reshape(points, batch, tiles, width, kernel.shape[-1]), 2)
+    products = products.reshape(points, batch, tiles, width, kernel.shape[-1])
+    outputs = _combine(TO_OUTPUTS, jnp.unstack(products), 2)
     return outputs.reshape(batch, TILE * tiles, width, kernel.shape[-1])[:, :height]
