@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from cdcgen_jax.config import AugmentConfig
 from cdcgen_jax.inference.classifier import Classifier
-from cdcgen_jax.models import classifiers, framing
+from cdcgen_jax.models import classifiers, convolutions, framing
 from cdcgen_jax.models.layers import Network
 from cdcgen_jax.run import files, trees
 from cdcgen_jax.run.progress import progress
@@ -39,7 +39,8 @@ class Learner:
         """With a `cache_dir`, it is kept there under a digest of the data, the recipe and the code."""
         if cache_dir is None or jax.process_count() > 1:  # Hosts train together, and might not all have it.
             return Classifier(self.network, self._train(name, examples))
-        code = [inspect.getsource(module) for module in (classifiers, framing, augment, players, supervised)]
+        modules = classifiers, convolutions, framing, augment, players, supervised
+        code = [inspect.getsource(module) for module in modules]
         digest = hashlib.sha256(repr((self, LEARNING_RATE, BATCH_SIZE, code, examples.images.shape)).encode())
         for array in (examples.images, examples.labels, examples.rows):
             digest.update(np.ascontiguousarray(array).data)

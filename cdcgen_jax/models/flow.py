@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from cdcgen_jax.config import PATCH, FlowConfig
-from cdcgen_jax.models import bijectors, layers, winograd
+from cdcgen_jax.models import bijectors, layers
 
 Shape = tuple[int, int, int]
 
@@ -37,10 +37,6 @@ class Conditioner(layers.Network):
         x = half.reshape(-1, *half.shape[-3:])
         if x.shape[1:3] == (1, 1):
             x = layers.dense(x, self.width, self.dtype)
-        elif (
-            self.dtype == "float32" and jax.default_backend() == "cpu"
-        ):  # Accelerators pick their own method.
-            x = nn.Conv(self.width, (3, 3), conv_general_dilated=winograd.convolve)(x)
         else:
             x = layers.conv(x, self.width, 3, 1, self.dtype)
         x = nn.relu(layers.dense(nn.relu(x), self.width, self.dtype))

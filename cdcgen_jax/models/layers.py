@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
+from cdcgen_jax.models import convolutions
+
 Images = Float[Array, "batch height width channels"]
 """Pixels in [0, 1]. Latents have the same shape."""
 Labels = Int[Array, " batch"]
@@ -39,7 +41,11 @@ def dense(x: Array, width: int, dtype: str = "float32", name: str | None = None)
 
 
 def conv(x: Array, width: int, kernel: int, stride: int = 1, dtype: str = "float32") -> Array:
-    return nn.Conv(width, (kernel, kernel), stride, dtype=dtype, precision=_precision(dtype))(x)
+    method = convolutions.quickest(x.shape[-1], kernel, stride, dtype)
+    layer = nn.Conv(
+        width, (kernel, kernel), stride, dtype=dtype, precision=_precision(dtype), conv_general_dilated=method
+    )
+    return layer(x)
 
 
 def flatten(x: Array) -> Array:
