@@ -116,6 +116,7 @@ def main() -> None:
     if not arguments or {"-h", "--help"} & set(arguments):
         print(options.HELP, end="")
         return
+    gc.set_threshold(50_000)  # Imports and tracing make many objects and little garbage.
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -1,6 +1,7 @@
 """Our alignment step, sampling and translation beside PyTorch's, once both are seen to compute the same."""
 
 import functools
+import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -33,6 +34,8 @@ LOSS_TOLERANCE = {"float32": 1e-3, "bfloat16": 5e-2}
 """Relative, or absolute for a loss under 1."""
 GREY_TOLERANCE = 1
 BLOCKS = 4
+PEER_BLOCK_VALUES = 2**17
+"""PyTorch is slower on the smaller blocks that we take of tiny images."""
 
 
 def _require_agreement(what: str, difference: float, tolerance: float) -> float:
@@ -91,10 +94,9 @@ def _alignment(workload: Workload, batch_size: int, device: str, options: Namesp
 def _inference(workload: Workload, device: str, options: Namespace) -> Iterator[Row]:
     weights, shape = workload.weights, workload.shape
     bulk = Bulk(build_networks(workload.config, workload.classes), weights)
-    peers = {
-        mode: Generator(weights, shape, bulk.block, device, mode == "compiled") for mode in options.modes
-    }
-    rows = np.arange(BLOCKS * bulk.block)
+    block = max(bulk.block, PEER_BLOCK_VALUES // math.prod(shape))
+    peers = {mode: Generator(weights, shape, block, device, mode == "compiled") for mode in options.modes}
+    rows = np.arange(BLOCKS * block)
     labels, images = rows % workload.classes, workload.source.images[rows]
     noise = np.array(
         encoder.draw_noise(encoder.Mixture(**weights["mixture"]), functional.sample_keys(0, rows))
