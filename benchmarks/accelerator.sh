@@ -22,6 +22,6 @@ for job in "${jobs[@]}"; do
   wait "$job" || status=1
 done
 
-"$python" -m benchmarks.speed --parts=peer,steps,overhead --shapes="$shape" --seconds=1 \
+"$python" -m benchmarks.speed --parts=peer,overhead --shapes="$shape" --seconds=1 \
   --out="${OUT:-build}/speed.json" "$@"
 exit "$status"

@@ -32,9 +32,9 @@ def start(command, **environment):
     # JAX warns of any proxy setting when processes meet.
     inherited = {key: value for key, value in os.environ.items() if "_proxy" not in key.lower()}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(
-        command, cwd=ROOT, env=inherited | {"JAX_PLATFORMS": "cpu"} | environment, **pipes
-    )
+    # These processes compile far longer than they compute.
+    settings = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    return subprocess.Popen(command, cwd=ROOT, env=inherited | settings | environment, **pipes)
 
 
 def launch(*arguments):
