@@ -91,19 +91,17 @@ def compile_rows(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.pmap(function, static_broadcasted_argnums=0)
 
 
-def map_rows(
-    work: Callable[..., Any], size: int, *arrays: np.ndarray, finish: Callable[[Any], Any] = lambda x: x
-) -> Any:
+def map_rows(work: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:
     """`work`, a chain of functions from `compile_rows`, over the rows of host arrays, on all devices of all hosts.
 
     Rows go through in padded blocks of `size`, so that neither the compiled code nor a row's result depends on
-    how many there are. `finish` is applied to each block's results on the host. Every host gets them all.
+    how many there are. Every host gets all the results.
     """
 
     def block(rows: slice) -> Any:
         count = rows.stop - rows.start
         results = work(*(host_share(_padded(x[rows], size)) for x in arrays))
-        return finish(jax.tree.map(lambda x: _gather(x)[:count], results))
+        return jax.tree.map(lambda x: _gather(x)[:count], results)
 
     return jax.tree.map(
         lambda *parts: np.concatenate(parts), *side_by_side(block, blocks(len(arrays[0]), size))

@@ -45,10 +45,8 @@ class Bulk:
 
     def _images(self, latents_of: Callable[..., Array], domain: str, *arrays: np.ndarray) -> np.ndarray:
         """The bytes that `latents_of` a block decode to. The latents stay on the devices."""
-        inverse = self._compiled(_inverse, FLOW_OF[domain])
-        return devices.map_rows(
-            lambda *rows: inverse(latents_of(*rows)), self.block, *arrays, finish=quantise
-        )
+        inverse, to_bytes = self._compiled(_inverse, FLOW_OF[domain]), self._compiled(_quantise)
+        return devices.map_rows(lambda *rows: to_bytes(inverse(latents_of(*rows))), self.block, *arrays)
 
     def translate(self, images: np.ndarray, to: str) -> np.ndarray:
         return self._images(self._encoder(OTHER[to]), to, images)
@@ -135,6 +133,10 @@ def _log_prob(networks: Networks, weights: list[PyTree], pixels: Array) -> Array
 
 def _inverse(networks: Networks, weights: list[PyTree], latents: Array) -> Array:
     return functional.decode(networks, {"F_s": weights[0]}, latents, "source")
+
+
+def _quantise(networks: Networks, weights: list[PyTree], pixels: Array) -> Array:
+    return quantise(pixels)
 
 
 def _sample_latents(

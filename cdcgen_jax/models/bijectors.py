@@ -128,7 +128,9 @@ def squeezed(inner: distrax.Bijector, side: int) -> Rearranged:
 
     def restore(x: Array) -> Array:
         *batch, rows, columns, values = x.shape
-        cells = x.reshape(*batch, rows, columns, 2, 2, half, half, values // side**2)
+        # The same values. Given `x` itself, XLA's CPU code would do the last coupling one value at a time.
+        rejoined = jnp.where(np.array([[True], [False]]), *jnp.split(x[..., None, :], 2, -1))
+        cells = rejoined.reshape(*batch, rows, columns, 2, 2, half, half, values // side**2)
         blocks = jnp.einsum("...hwijabc->...haiwbjc", cells)
         return blocks.reshape(*batch, rows * side, columns * side, values // side**2)
 

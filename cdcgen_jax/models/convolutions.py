@@ -36,6 +36,16 @@ def _combine(matrix: np.ndarray, terms: Sequence[Array], axis: int = 0) -> Array
     return jnp.stack([functools.reduce(jnp.add, row) for row in rows], axis)
 
 
+@jax.custom_jvp
+def _to_outputs(products: Sequence[Array]) -> Array:
+    """`_combine` of the widest arrays, spelt by broadcasting, which runs quicker but has a slow gradient."""
+    columns = TO_OUTPUTS.T[:, :, None, None].astype(np.float32)
+    return functools.reduce(jnp.add, (c * p[:, :, None] for c, p in zip(columns, products, strict=True)))
+
+
+_to_outputs.defjvps(lambda tangents, *_: _combine(TO_OUTPUTS, tangents, 2))
+
+
 def _windows(x: Array, axis: int, size: int, stride: int) -> list[Array]:
     """What each of `size` taps reads of a padded `x` along `axis`. Strided slices would have slow gradients."""
     count, groups = (x.shape[axis] - size) // stride + 1, -(-x.shape[axis] // stride)
@@ -60,13 +70,13 @@ def winograd(x: Grid, kernel: Kernel, *_: Any, **__: Any) -> Grid:
 
     This is F(4, 3) of Lavin and Gray (2016), along one axis.
     """
-    height, channels, points = x.shape[1], x.shape[3], len(FROM_INPUTS)
-    x = jnp.pad(x, ((0, 0), (1, 1 + -height % TILE), (1, 1), (0, 0)))
-    inputs = _combine(FROM_INPUTS, _windows(x, 1, points, TILE))
-    patches = jnp.concatenate(_windows(inputs, 3, 3, 1), -1)
+    (height, width, channels), points = x.shape[1:], len(FROM_INPUTS)
+    x = jnp.pad(x, ((0, 0), (1, 1 + -height % TILE), (0, 0), (0, 0)))
+    inputs = jnp.pad(_combine(FROM_INPUTS, _windows(x, 1, points, TILE)), [(0, 0)] * 3 + [(1, 1), (0, 0)])
+    patches = jnp.concatenate([inputs[..., tap : tap + width, :] for tap in range(3)], -1)
     taps = _combine(FROM_TAPS, jnp.unstack(kernel.reshape(3, 3 * channels, -1)))
     products = jnp.matmul(patches.reshape(points, -1, 3 * channels), taps, precision="highest")
-    outputs = _combine(TO_OUTPUTS, jnp.unstack(products.reshape(*patches.shape[:-1], kernel.shape[-1])), 2)
+    outputs = _to_outputs(jnp.unstack(products.reshape(*patches.shape[:-1], kernel.shape[-1])))
     return jax.lax.collapse(outputs, 1, 3)[:, :height]
 
 

@@ -31,7 +31,7 @@ def sample_mixture(mixture: Mixture, labels: Labels, noise: Array, temperature: 
     """Flat latents. The temperature scales their distance from the component's mean."""
     weights, means, factors, scales = map(jnp.asarray, mixture)
     pick, along, across = jnp.split(noise, [1, 1 + factors.shape[2]], -1)
-    bounds = jnp.cumsum(weights[labels], -1)
+    bounds = jnp.cumsum(weights, -1)[labels]
     chosen = labels, jnp.argmax(jax.scipy.stats.norm.cdf(pick) * bounds[:, -1:] <= bounds, -1)
     # Factor by factor, XLA reads each where it lies instead of first copying them all.
     spread = sum(along[:, k, None] * factors[*chosen, k] for k in range(factors.shape[2]))
