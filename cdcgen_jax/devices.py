@@ -60,16 +60,20 @@ def host_share(rows: np.ndarray) -> np.ndarray:
     return shares[jax.process_index()]
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+@functools.cache
+def _threads(pool: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(2 * (os.cpu_count() or 1), MAX_THREADS), pool)
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], pool: str = "jobs") -> list[Result]:
     """`work` on independent items, in threads, each of which JAX gives its own queue of computations.
 
     Small networks keep the cores far busier this way than by splitting each operation. With several devices the
-    items take turns, since collectives must be launched in one order.
+    items take turns, since collectives must be launched in one order. `work` must not wait for its own `pool`.
     """
     if jax.device_count() > 1 or len(items) == 1:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(2 * (os.cpu_count() or 1), MAX_THREADS)) as threads:
-        return list(threads.map(work, items))
+    return list(_threads(pool).map(work, items))
 
 
 def blocks(count: int, size: int) -> list[slice]:
@@ -104,7 +108,7 @@ def map_rows(work: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:
         return jax.tree.map(lambda x: _gather(x)[:count], results)
 
     return jax.tree.map(
-        lambda *parts: np.concatenate(parts), *side_by_side(block, blocks(len(arrays[0]), size))
+        lambda *parts: np.concatenate(parts), *side_by_side(block, blocks(len(arrays[0]), size), "blocks")
     )
 
 

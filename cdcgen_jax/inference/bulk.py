@@ -41,12 +41,13 @@ class Bulk:
 
     def decode(self, latents: np.ndarray, domain: str) -> np.ndarray:
         """Floats, neither clipped nor rounded."""
-        return devices.map_rows(self._compiled(_inverse, FLOW_OF[domain]), self.block, latents)
+        inverse = self._compiled(_inverse, FLOW_OF[domain])
+        return devices.map_rows(lambda block: inverse(block)["floats"], self.block, latents)
 
     def _images(self, latents_of: Callable[..., Array], domain: str, *arrays: np.ndarray) -> np.ndarray:
         """The bytes that `latents_of` a block decode to. The latents stay on the devices."""
-        inverse, to_bytes = self._compiled(_inverse, FLOW_OF[domain]), self._compiled(_quantise)
-        return devices.map_rows(lambda *rows: to_bytes(inverse(latents_of(*rows))), self.block, *arrays)
+        inverse = self._compiled(_inverse, FLOW_OF[domain])
+        return devices.map_rows(lambda *rows: inverse(latents_of(*rows))["bytes"], self.block, *arrays)
 
     def translate(self, images: np.ndarray, to: str) -> np.ndarray:
         return self._images(self._encoder(OTHER[to]), to, images)
@@ -131,12 +132,9 @@ def _log_prob(networks: Networks, weights: list[PyTree], pixels: Array) -> Array
     return functional.log_prob(networks, {"F_s": weights[0]}, pixels, "source")
 
 
-def _inverse(networks: Networks, weights: list[PyTree], latents: Array) -> Array:
-    return functional.decode(networks, {"F_s": weights[0]}, latents, "source")
-
-
-def _quantise(networks: Networks, weights: list[PyTree], pixels: Array) -> Array:
-    return quantise(pixels)
+def _inverse(networks: Networks, weights: list[PyTree], latents: Array) -> dict[str, Array]:
+    pixels = functional.decode(networks, {"F_s": weights[0]}, latents, "source")
+    return {"floats": pixels, "bytes": quantise(pixels)}
 
 
 def _sample_latents(

@@ -128,9 +128,7 @@ def squeezed(inner: distrax.Bijector, side: int) -> Rearranged:
 
     def restore(x: Array) -> Array:
         *batch, rows, columns, values = x.shape
-        # The same values. Given `x` itself, XLA's CPU code would do the last coupling one value at a time.
-        rejoined = jnp.where(np.array([[True], [False]]), *jnp.split(x[..., None, :], 2, -1))
-        cells = rejoined.reshape(*batch, rows, columns, 2, 2, half, half, values // side**2)
+        cells = x.reshape(*batch, rows, columns, 2, 2, half, half, values // side**2)
         blocks = jnp.einsum("...hwijabc->...haiwbjc", cells)
         return blocks.reshape(*batch, rows * side, columns * side, values // side**2)
 
@@ -169,14 +167,37 @@ def staggered(inner: distrax.Bijector) -> Rearranged:
     return Rearranged(inner, shift(1), shift(-1))
 
 
+@jax.custom_jvp
+def _stored(x: Array) -> Array:
+    """The same values, read through a broadcast so that XLA computes them in a loop of their own.
+
+    On a CPU it would otherwise fuse them with a reordering, and lose vector instructions. JAX 0.10 drops an
+    `optimization_barrier` before it fuses.
+    """
+    return jnp.where(np.array([[True], [False]]), *jnp.split(x[..., None, :], 2, -1)).reshape(x.shape)
+
+
+_stored.defjvps(lambda tangent, *_: tangent)
+
+
+class Affine(distrax.Bijector):
+    """y = x·exp(s) + t, value by value, from a conditioner's t and its s before that is bounded."""
+
+    def __init__(self, outputs: Array) -> None:
+        super().__init__(event_ndims_in=0)
+        self._shift, raw_scale = jnp.split(outputs, 2, -1)
+        self._log_scale = MAX_LOG_SCALE * jnp.tanh(raw_scale / MAX_LOG_SCALE)
+
+    def forward_and_log_det(self, x: Any) -> tuple[Array, Array]:
+        return x * _stored(jnp.exp(self._log_scale)) + self._shift, self._log_scale
+
+    def inverse_and_log_det(self, y: Any) -> tuple[Array, Array]:
+        return (y - self._shift) * _stored(jnp.exp(-self._log_scale)), -self._log_scale
+
+
 def coupling(conditioner: Callable[[Any], Any], channels: int) -> distrax.Bijector:
     """y₁ = x₁, y₂ = x₂·exp(s) + t on the halves of the channels, with s (bounded) and t from x₁."""
-
-    def affine(outputs: Array) -> distrax.Bijector:
-        shift, raw_scale = jnp.split(outputs, 2, -1)
-        return distrax.ScalarAffine(shift, log_scale=MAX_LOG_SCALE * jnp.tanh(raw_scale / MAX_LOG_SCALE))
-
-    return distrax.SplitCoupling(channels // 2, 3, conditioner, affine)
+    return distrax.SplitCoupling(channels // 2, 3, conditioner, Affine)
 
 
 def factor_out(inner: distrax.Bijector, channels: int) -> distrax.Bijector:
