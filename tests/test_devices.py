@@ -37,6 +37,21 @@ def test_work_side_by_side_keeps_its_order_and_passes_on_a_failure():
         devices.side_by_side(lambda n: 1 / n, [1, 0])
 
 
+def test_more_jobs_than_threads_can_each_map_rows():
+    rows, weight, count = (
+        np.ones((9, 2), np.float32),
+        devices.replicate(np.float32(1)),
+        2 * devices.MAX_THREADS,
+    )
+
+    def job(n):
+        return devices.map_rows(lambda block: devices.compile_rows(scaled)(1, weight, block), 4, n * rows)[
+            "sum"
+        ]
+
+    assert np.array_equal(devices.side_by_side(job, range(count)), [[2 * n] * 9 for n in range(count)])
+
+
 def test_a_step_that_donates_its_state_leaves_the_hosts_copy_alone():
     start = np.ones(1024, np.float32)
     step = devices.compile_step(lambda state, frozen, batch: state + frozen + batch)

@@ -27,8 +27,8 @@ def test_values_and_gradients_are_those_of_a_plain_convolution(method, grid, siz
     x, kernel, cotangent = (rng.standard_normal(shape, np.float32) for shape in shapes)
 
     def results(convolve):
-        y, pull_back = jax.vjp(lambda *inputs: convolve(*inputs, (stride, stride)), x, kernel)
-        return y, *pull_back(cotangent)
+        y, push_forward = jax.linearize(lambda *inputs: convolve(*inputs, (stride, stride)), x, kernel)
+        return y, push_forward(x**2, kernel**2), *jax.linear_transpose(push_forward, x, kernel)(cotangent)
 
     for ours, expected in zip(*jax.jit(lambda: (results(method), results(plain)))(), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max())
