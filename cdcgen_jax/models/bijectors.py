@@ -174,7 +174,8 @@ def _stored(x: Array) -> Array:
     On a CPU it would otherwise fuse them with a reordering, and lose vector instructions. JAX 0.10 drops an
     `optimization_barrier` before it fuses.
     """
-    return jnp.where(np.array([[True], [False]]), *jnp.split(x[..., None, :], 2, -1)).reshape(x.shape)
+    first, second = jnp.split(x[..., None, :], 2, -1)
+    return jnp.where(np.array([[True], [False]]), first, second).reshape(x.shape)
 
 
 _stored.defjvps(lambda tangent, *_: tangent)
