@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from benchmarks.peer.layers import Conv, Weights, activated, linear, numbered, tensor
 from cdcgen_jax.config import PATCH
-from cdcgen_jax.models.bijectors import END_WIDTH, LEVELS, MARGIN, MAX_LOG_SCALE
+from cdcgen_jax.models.bijectors import END_WIDTH, LEVELS, MARGIN
+from cdcgen_jax.models.coupling import MAX_LOG_SCALE
 from cdcgen_jax.models.flow import ORDERS
 
 END_SLOPE = END_WIDTH * LEVELS

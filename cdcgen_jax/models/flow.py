@@ -12,6 +12,7 @@ from jaxtyping import Array, PyTree
 
 from cdcgen_jax.config import PATCH, FlowConfig
 from cdcgen_jax.models import bijectors, layers
+from cdcgen_jax.models.coupling import coupling, factor_out
 
 Shape = tuple[int, int, int]
 
@@ -90,7 +91,7 @@ class Flow:
         inner = bijectors.flattened(bijectors.in_turn(dense), top)
         for depth, (_, _, channels) in reversed(list(enumerate(scales))):
             couplings = self._couplings(params[f"scale_{depth}"], self.config.width, channels)
-            onward = bijectors.reordered(bijectors.factor_out(inner, channels), ORDERS[0])
+            onward = bijectors.reordered(factor_out(inner, channels), ORDERS[0])
             inner = bijectors.squeezed(bijectors.in_turn([*couplings, onward]), 2 if depth else PATCH)
         if self.shape[2] == 3:
             inner = bijectors.staggered(inner)
@@ -101,7 +102,7 @@ class Flow:
         apply = _conditioner(width, self.dtype, math.prod(self.shape[:2]) >= REMATERIALISE_FROM)
         return [
             bijectors.reordered(
-                bijectors.coupling(functools.partial(apply, params[str(i)]), channels),
+                coupling(functools.partial(apply, params[str(i)]), channels),
                 ORDERS[i % len(ORDERS)],
             )
             for i in range(len(params))

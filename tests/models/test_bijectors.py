@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cdcgen_jax.config import FlowConfig
-from cdcgen_jax.models import bijectors
+from cdcgen_jax.models import bijectors, coupling
 from cdcgen_jax.models.flow import Flow, log_density
 
 SMALL = FlowConfig(width=8, couplings=3, dense_width=8, dense_couplings=2)
@@ -17,20 +17,20 @@ def perturbed_flow(shape, config=SMALL):
     return flow.bijector(jax.tree.map(lambda x: x + rng.normal(0, 0.05, x.shape).astype("f"), flow.init(rng)))
 
 
-def coupling(channels):
+def sine_coupling(channels):
     weights = np.random.default_rng(1).normal(0, 0.5, (channels // 2, channels)).astype("f")
-    return bijectors.coupling(lambda half: jnp.sin(half @ weights), channels)
+    return coupling.coupling(lambda half: jnp.sin(half @ weights), channels)
 
 
 CASES = {
     "logit": ((4, 4, 1), bijectors.Logit),
     "zoom": ((8, 6, 3), lambda: bijectors.Zoom(jnp.array([0.3, -0.2]), jnp.array([-1.0, 0.0, 1.0]))),
-    "coupling": ((2, 2, 4), lambda: coupling(4)),
-    "reordered": ((2, 2, 8), lambda: bijectors.reordered(coupling(8), (1, 2, 0, 3))),
-    "squeezed": ((4, 8, 1), lambda: bijectors.squeezed(coupling(16), 4)),
-    "flattened": ((2, 3, 2), lambda: bijectors.flattened(coupling(12), (2, 3, 2))),
-    "staggered": ((4, 4, 3), lambda: bijectors.staggered(bijectors.squeezed(coupling(12), 2))),
-    "factor_out": ((2, 2, 8), lambda: bijectors.factor_out(coupling(4), 8)),
+    "coupling": ((2, 2, 4), lambda: sine_coupling(4)),
+    "reordered": ((2, 2, 8), lambda: bijectors.reordered(sine_coupling(8), (1, 2, 0, 3))),
+    "squeezed": ((4, 8, 1), lambda: bijectors.squeezed(sine_coupling(16), 4)),
+    "flattened": ((2, 3, 2), lambda: bijectors.flattened(sine_coupling(12), (2, 3, 2))),
+    "staggered": ((4, 4, 3), lambda: bijectors.staggered(bijectors.squeezed(sine_coupling(12), 2))),
+    "factor_out": ((2, 2, 8), lambda: coupling.factor_out(sine_coupling(4), 8)),
     "grey flow": ((8, 8, 1), lambda: perturbed_flow((8, 8, 1))),
     "colour flow, not square": ((8, 12, 3), lambda: perturbed_flow((8, 12, 3))),
     "flow of two scales": ((24, 16, 1), lambda: perturbed_flow((24, 16, 1))),

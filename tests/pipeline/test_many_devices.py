@@ -71,7 +71,8 @@ def assert_same_update(run, straight, stage):
             np.linalg.norm(np.concatenate([(state[key] - expected[key]).ravel() for key in keys]))
             for state in (found, before)
         )
-        assert error <= 0.01 * moved + 1e-6, part
+        # Rounding that flips one ReLU can grow to 2% in ten steps. Unshared gradients give 19% or more.
+        assert error <= 0.05 * moved + 1e-6, part
 
 
 @pytest.mark.parametrize("stage", runs.STAGES)
