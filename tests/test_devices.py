@@ -38,16 +38,12 @@ def test_work_side_by_side_keeps_its_order_and_passes_on_a_failure():
 
 
 def test_more_jobs_than_threads_can_each_map_rows():
-    rows, weight, count = (
-        np.ones((9, 2), np.float32),
-        devices.replicate(np.float32(1)),
-        2 * devices.MAX_THREADS,
-    )
+    rows, count = np.ones((9, 2), np.float32), 2 * devices.MAX_THREADS
+    weight = devices.replicate(np.float32(1))
 
     def job(n):
-        return devices.map_rows(lambda block: devices.compile_rows(scaled)(1, weight, block), 4, n * rows)[
-            "sum"
-        ]
+        result = devices.map_rows(lambda block: devices.compile_rows(scaled)(1, weight, block), 4, n * rows)
+        return result["sum"]
 
     assert np.array_equal(devices.side_by_side(job, range(count)), [[2 * n] * 9 for n in range(count)])
 

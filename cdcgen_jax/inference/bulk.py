@@ -49,6 +49,9 @@ class Bulk:
         inverse = self._compiled(_inverse, FLOW_OF[domain])
         return devices.map_rows(lambda *rows: inverse(latents_of(*rows))["bytes"], self.block, *arrays)
 
+    def decode_bytes(self, latents: np.ndarray, domain: str) -> np.ndarray:
+        return self._images(lambda block: block, domain, latents)
+
     def translate(self, images: np.ndarray, to: str) -> np.ndarray:
         return self._images(self._encoder(OTHER[to]), to, images)
 

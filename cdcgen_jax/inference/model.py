@@ -12,7 +12,6 @@ from cdcgen_jax import data, devices
 from cdcgen_jax.errors import UserError
 from cdcgen_jax.inference import checks
 from cdcgen_jax.inference.bulk import Bulk
-from cdcgen_jax.models.bijectors import quantise
 from cdcgen_jax.models.networks import Networks, build_networks
 from cdcgen_jax.run.model_file import SavedModel
 
@@ -96,8 +95,8 @@ class Model:
 
     def decode(self, latents: ArrayLike, domain: str = "target") -> np.ndarray:
         checks.domain(domain)
-        pixels = self._bulk.decode(checks.latents(latents, self.networks.shape), domain)
-        return self._native(quantise(pixels), domain)
+        images = self._bulk.decode_bytes(checks.latents(latents, self.networks.shape), domain)
+        return self._native(images, domain)
 
     def log_prob(self, images: ArrayLike, domain: str = "target") -> np.ndarray:
         """Each image's log-probability in nats, at the model's resolution."""

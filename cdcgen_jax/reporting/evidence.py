@@ -9,7 +9,6 @@ from cdcgen_jax.data.values import Split
 from cdcgen_jax.evaluation import health
 from cdcgen_jax.inference.bulk import Bulk
 from cdcgen_jax.inference.functional import OTHER
-from cdcgen_jax.models.bijectors import quantise
 from cdcgen_jax.reporting.sheets import COLOURS, UNKNOWN, Sheet, shorten
 
 FEATURED = len(COLOURS)
@@ -100,7 +99,7 @@ def gather(bulk: Bulk, class_names: Sequence[str], source: Split, target: Split)
     mixed = {domain: pool.mixed(classes, POINTS) for domain, pool in pools.items()}
     latents = {domain: bulk.encode(images, domain) for domain, (images, _) in mixed.items()}
     ends = _in_rows(bulk.sample_latents(classes.repeat(2), 1), len(classes))
-    both = np.stack([quantise(bulk.decode(ends[:, draw], d)) for draw in range(2) for d in pools])
+    both = np.stack([bulk.decode_bytes(ends[:, draw], d) for draw in range(2) for d in pools])
     like = np.where(labels == UNKNOWN, np.arange(len(labels)) % len(names), labels)[:COPY_CHECKS]
     return Evidence(
         overview=Sheet(overview, featured, [("Real source", 3), ("Generated target", 6), ("Real target", 3)]),
@@ -129,7 +128,7 @@ def _in_rows(images: np.ndarray, rows: int) -> np.ndarray:
 
 def _triples(bulk: Bulk, images: np.ndarray, latents: np.ndarray, domain: str) -> Sheet:
     as_pixels = np.nan_to_num(128 + GREY_PER_SIGMA * latents).clip(0, 255).astype(np.uint8)
-    cells = np.stack([images, as_pixels, quantise(bulk.decode(latents, OTHER[domain]))])
+    cells = np.stack([images, as_pixels, bulk.decode_bytes(latents, OTHER[domain])])
     title = f"{domain.title()} to {OTHER[domain]}"
     return Sheet(cells, ["Original", "Latent", "Translated"], [(title, len(images))])
 
@@ -145,6 +144,6 @@ def _interpolations(bulk: Bulk, ends: np.ndarray, names: list[str]) -> list[Shee
     shares, sheets = np.linspace(0, 1, COLUMNS, dtype=np.float32).reshape(-1, 1, 1, 1), []
     for title, (goals, rows) in kinds.items():
         paths = (1 - shares) * ends[first, :1] + shares * ends[goals, 1:]
-        cells = _in_rows(quantise(bulk.decode(np.concatenate(paths), "target")), len(first))
+        cells = _in_rows(bulk.decode_bytes(np.concatenate(paths), "target"), len(first))
         sheets.append(Sheet(cells, rows, [(title, COLUMNS)]))
     return sheets

@@ -102,10 +102,10 @@ class NoiseModel:
     def sample(self, labels, *_):
         return self.rng.integers(0, 256, (len(labels), *self.shape), np.uint8)
 
-    def decode(self, rows, _):
+    def encode(self, rows, _):
         return self.sample(rows) / np.float32(256)
 
-    encode = sample_latents = decode
+    sample_latents, decode_bytes = encode, sample
 
     def predict(self, images, _):
         return self.rng.integers(0, self.classes, len(images)), self.rng.random(len(images))
